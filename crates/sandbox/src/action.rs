@@ -16,6 +16,8 @@ use crate::{Environment, Interval, Store};
 pub enum Action {
     /// Buy a subscription, a lifetime product or a consumable, or start a trial
     Purchase(Order),
+    /// Buy while the store is unreachable, so that RevenueCat lends access for up to 24 hours
+    TemporaryGrant(Outage),
     /// Move the clock to the start of the next period
     Renew(Target),
     /// Turn renewal off; access stays until the period ends
@@ -58,10 +60,17 @@ pub enum Action {
         /// Default: now for upgrades and crossgrades of equal length, else deferred
         #[arg(long)]
         timing: Option<Timing>,
+        /// How Play charges for it; default: charge_full_price or deferred, by the timing
+        #[arg(long)]
+        mode: Option<ReplacementMode>,
         #[serde(flatten)]
         #[command(flatten)]
         target: Target,
     },
+    /// Ask for consent to a higher price, without which the subscription lapses (App Store, Play)
+    RaisePrice(Target),
+    /// Agree to the higher price
+    Consent(Target),
     /// Grant a promotional entitlement
     Grant { entitlement: String, length: Interval },
     /// Revoke a promotional entitlement
@@ -107,6 +116,31 @@ pub struct Order {
     /// How many of a consumable
     #[arg(long)]
     pub quantity: Option<NonZeroU8>,
+    /// Pay for a yearly product month by month, under the id PRODUCT:monthly (App Store)
+    #[serde(default)]
+    #[arg(long)]
+    pub commitment: bool,
+    /// The first invoice fails, and expires unless it is recovered within 23 hours (Stripe)
+    #[serde(default)]
+    #[arg(long)]
+    pub incomplete: bool,
+    /// The payment succeeds, and the store at once turns renewal off as a billing error (Play)
+    #[serde(default)]
+    #[arg(long)]
+    pub renewal_blocked: bool,
+}
+
+/// A production purchase that RevenueCat cannot validate yet.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, clap::Args)]
+#[serde(deny_unknown_fields)]
+pub struct Outage {
+    pub product: String,
+    #[serde(default)]
+    #[arg(long, default_value_t)]
+    pub store: Store,
+    /// When the purchase follows, 24h at most; default: it never does
+    #[arg(long)]
+    pub confirmed_after: Option<Interval>,
 }
 
 /// Which of a customer's purchases is meant. By default the newest that has not ended, or else the newest.
@@ -134,6 +168,10 @@ pub struct Decline {
     #[serde(default)]
     #[arg(long)]
     pub past_due: bool,
+    /// End access and go on renewing at a price of zero (Stripe)
+    #[serde(default)]
+    #[arg(long)]
+    pub unpaid: bool,
     #[serde(flatten)]
     #[command(flatten)]
     pub target: Target,
@@ -145,6 +183,29 @@ pub struct Decline {
 pub enum Timing {
     Now,
     Deferred,
+}
+
+/// Play's ways to replace a subscription.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum ReplacementMode {
+    /// No charge; the period ends when it would have
+    WithoutProration,
+    /// No charge; the time left is converted at the two prices
+    WithTimeProration,
+    /// The full price, for a full period plus the converted time
+    ChargeFullPrice,
+    /// The difference in price for the time left; only to a dearer plan of the same length
+    ChargeProratedPrice,
+    /// At the end of the period
+    Deferred,
+}
+
+impl ReplacementMode {
+    pub(crate) fn timing(self) -> Timing {
+        if self == Self::Deferred { Timing::Deferred } else { Timing::Now }
+    }
 }
 
 impl Action {
@@ -168,7 +229,9 @@ impl Action {
     /// Every product id that the action names.
     pub fn products_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let (named, target) = match self {
-            Self::Purchase(order) => (Some(&mut order.product), None),
+            Self::Purchase(Order { product, .. }) | Self::TemporaryGrant(Outage { product, .. }) => {
+                (Some(product), None)
+            }
             Self::ChangeProduct { to, target, .. } => (Some(to), Some(target)),
             Self::Renew(target)
             | Self::Cancel(target)
@@ -179,6 +242,8 @@ impl Action {
             | Self::Refund(target)
             | Self::ReverseRefund(target)
             | Self::Resume(target)
+            | Self::RaisePrice(target)
+            | Self::Consent(target)
             | Self::Pause { target, .. }
             | Self::Extend { target, .. }
             | Self::DeclineCard(Decline { target, .. })

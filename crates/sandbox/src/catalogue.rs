@@ -8,6 +8,9 @@ use serde::Deserialize;
 
 use crate::{FileError, Interval, Store, file};
 
+const MONTH: Interval = Interval::days(30);
+const YEAR: Interval = Interval::days(365);
+
 /// The products. The project's entitlements and currencies are those that the products name.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "Vec<Product>")]
@@ -85,6 +88,20 @@ impl Catalogue {
         Ok(Self { products: products.into_iter().map(Arc::new).collect() })
     }
 
+    /// The built-in products and `max_monthly`, a third monthly tier, for more plan changes.
+    pub fn with_tiers() -> Self {
+        let terms = Terms { period: MONTH, tier: 3, play_base_plan: Some("monthly".into()), ..Terms::default() };
+        let mut catalogue = Self::default();
+        catalogue.products.push(Arc::new(Product {
+            id: "max_monthly".into(),
+            price_cents: 3999,
+            entitlements: vec!["pro".into(), "premium".into()],
+            subscription: Some(terms),
+            ..Product::default()
+        }));
+        catalogue
+    }
+
     /// From a TOML file of `[[product]]` tables.
     pub fn load(path: &Path) -> Result<Self, FileError> {
         file::parse(&file::read_text(path)?, path).map(|CatalogueFile { product }| product)
@@ -132,6 +149,23 @@ impl Product {
             Some(base_plan) if store == Store::PlayStore => format!("{}:{base_plan}", self.id),
             _ => self.id.clone(),
         }
+    }
+
+    /// Panics unless it is a subscription.
+    pub(crate) fn period(&self) -> Interval {
+        self.subscription.as_ref().expect("only subscriptions have periods").period
+    }
+
+    /// A yearly subscription as the App Store bills it month by month. It grants none of the year's currency.
+    pub(crate) fn commitment_plan(&self) -> Option<Self> {
+        let yearly = self.subscription.as_ref().filter(|terms| terms.period == YEAR)?;
+        Some(Self {
+            id: format!("{}:monthly", self.id),
+            price_cents: self.price_cents.div_ceil(12),
+            entitlements: self.entitlements.clone(),
+            subscription: Some(Terms { period: MONTH, trial: None, ..yearly.clone() }),
+            ..Self::default()
+        })
     }
 
     fn check(&self) -> Result<(), CatalogueError> {

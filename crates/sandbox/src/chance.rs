@@ -56,6 +56,7 @@ pub(crate) enum Stream {
     Lifecycles,
     Deliveries,
     Faults,
+    Readings,
 }
 
 impl Stream {

@@ -37,15 +37,27 @@ pub enum ActionError {
     NotCancelled,
     #[error("the App Store has already charged for the next period; advance the clock to its start")]
     AlreadyRenewed,
-    #[error("a subscription that stays past due has no end of grace; choose one of the two")]
-    GraceAndPastDue,
+    #[error("`grace`, `past_due` and `unpaid` exclude each other; choose one")]
+    SeveralDeclines,
+    #[error("`{0}` is not a yearly subscription, so it has no commitment plan")]
+    NoCommitmentPlan(String),
+    #[error("`{0}` needs a subscription that is charged at once")]
+    NeedsFirstCharge(&'static str),
+    #[error("`charge_prorated_price` is only for a dearer plan of the same length")]
+    NotProratable,
+    #[error("no price increase is waiting for consent")]
+    NoPriceIncrease,
+    #[error("`{0}` has no entitlement to grant")]
+    NoEntitlement(String),
+    #[error("a temporary grant lasts 24 hours, so the purchase must be confirmed by then")]
+    OutageTooLong,
     #[error("nothing was paid for this period, or it has been refunded")]
     NothingToRefund,
     #[error("the purchase has not been refunded")]
     NotRefunded,
     #[error("`{0}` is not another subscription of the same group")]
     NotInGroup(String),
-    #[error("the App Store decides when a change takes effect, and for this one its timing is `{0}`")]
+    #[error("the store decides when a change takes effect, and for this one its timing is `{0}`")]
     TimingFixed(Timing),
     #[error("the customer already has a promotional grant of `{0}`")]
     AlreadyGranted(String),

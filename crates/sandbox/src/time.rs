@@ -95,6 +95,14 @@ impl From<Interval> for std::time::Duration {
     }
 }
 
+impl Add for Interval {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self::millis(self.millis + other.millis)
+    }
+}
+
 impl Add<Interval> for Timestamp {
     type Output = Timestamp;
 

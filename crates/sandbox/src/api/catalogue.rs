@@ -56,6 +56,7 @@ pub(super) fn entitlement(call: &Call, key: &str, with_products: bool) -> Item {
         "project_id": call.config.project_id,
         "id": id,
         "lookup_key": key,
+        "state": "active",
         "display_name": key,
         "created_at": CREATED_AT_MS,
     });
@@ -100,9 +101,12 @@ fn products_granting(call: &Call, key: &str) -> impl Iterator<Item = Item> {
 }
 
 fn products(call: &Call, wanted: impl Fn(&Product, Store) -> bool) -> impl Iterator<Item = Item> {
-    itertools::iproduct!(call.world.config().catalogue.products(), Store::SELLING)
+    let listed = call.world.config().catalogue.products();
+    let commitment_plans = listed.iter().filter_map(|yearly| Some((yearly.commitment_plan()?.into(), Store::AppStore)));
+    itertools::iproduct!(listed.iter().cloned(), Store::SELLING)
+        .chain(commitment_plans)
         .filter(move |(sold, store)| wanted(sold, *store))
-        .map(|(sold, store)| (product_id(sold, store), product(sold, store)))
+        .map(|(sold, store)| (product_id(&sold, store), product(&sold, store)))
 }
 
 fn iso_duration(length: Interval) -> String {

@@ -11,7 +11,7 @@ use super::encode;
 use super::error::ApiError;
 use super::page::{Item, unknown_cursor};
 use crate::world::{COUNTRY, Customer, Purchase};
-use crate::{Action, ActionError};
+use crate::{Access, Action, ActionError, Environment};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -126,7 +126,7 @@ fn store_attributes(call: &mut Call, user: &str, attributes: Vec<NewAttribute>) 
 fn is_found_by(customer: &Customer, text: &str) -> bool {
     let mut periods = customer.purchases.iter().flat_map(|purchase| &purchase.periods);
     customer.profile.attributes.iter().any(|attribute| attribute.name == "$email" && attribute.value == text)
-        || periods.any(|period| period.transaction.id == text)
+        || periods.any(|period| period.transaction.api_id() == text)
 }
 
 fn summary(call: &Call, customer: &Customer) -> Value {
@@ -154,10 +154,23 @@ fn detail(call: &Call, customer: &Customer, with_attributes: bool) -> Value {
     object
 }
 
-/// Of both environments, with nothing to tell them apart.
+/// Of both environments, with nothing to tell them apart. Only this list shows temporary grants.
 fn active_entitlements(customer: &Customer) -> impl Iterator<Item = Item> {
-    customer.longest_grantors(Purchase::gives_access).into_iter().map(|(key, purchase)| {
-        let (id, expires_at) = (entitlement_id(key), purchase.latest().access_ends_at().map(Timestamp::as_millisecond));
+    let is_shown = |purchase: &Purchase| {
+        let in_production = purchase.environment() == Environment::Production;
+        purchase.shows_access() && (in_production || !purchase.readings().active_entitlements_production_only)
+    };
+    let shown_access = |(key, purchase): (_, &Purchase)| {
+        let mut access = Access::through(purchase);
+        if purchase.readings().active_entitlements_without_grace {
+            access.expires_at = purchase.latest().reported_expiry();
+        }
+        (key, access)
+    };
+    let mut entitlements = customer.longest_grantors(is_shown).into_iter().map(shown_access).collect();
+    customer.add_temporary_access(&mut entitlements);
+    entitlements.into_iter().map(|(key, access)| {
+        let (id, expires_at) = (entitlement_id(key), access.expires_at.map(Timestamp::as_millisecond));
         (id.clone(), json!({ "object": "customer.active_entitlement", "entitlement_id": id, "expires_at": expires_at }))
     })
 }

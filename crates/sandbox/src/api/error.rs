@@ -26,6 +26,8 @@ pub(super) enum ApiError {
     KeyReused,
     #[error("{message}")]
     Unprocessable { param: &'static str, message: String },
+    #[error("Another request is changing this resource")]
+    Locked { backoff_ms: u32 },
     #[error("Rate limit exceeded")]
     RateLimited { retry_after_seconds: u32 },
     #[error("There was an internal server error")]
@@ -47,11 +49,12 @@ impl ApiError {
             "object": "error",
             "type": kind,
             "message": self.to_string(),
-            "retryable": matches!(self, Self::RateLimited { .. } | Self::Server(_)),
+            "retryable": matches!(self, Self::Locked { .. } | Self::RateLimited { .. } | Self::Server(_)),
             "doc_url": format!("https://errors.rev.cat/{}", kind.replace('_', "-")),
         });
         match self {
             Self::Parameter { param, .. } | Self::Unprocessable { param, .. } => body["param"] = json!(param),
+            Self::Locked { backoff_ms } => body["backoff_ms"] = json!(backoff_ms),
             Self::RateLimited { retry_after_seconds } => {
                 body["backoff_ms"] = json!(u64::from(*retry_after_seconds) * 1000)
             }
@@ -79,6 +82,7 @@ impl ApiError {
             Self::CustomerExists => (409, "resource_already_exists"),
             Self::KeyReused => (409, "idempotency_error"),
             Self::Unprocessable { .. } => (422, "unprocessable_entity_error"),
+            Self::Locked { .. } => (423, "resource_locked_error"),
             Self::RateLimited { .. } => (429, "rate_limit_error"),
             Self::Server(status) => (*status, "server_error"),
         }

@@ -14,6 +14,8 @@ use crate::{Chance, Interval};
 pub enum Fault {
     /// Answer 429 with this Retry-After
     RateLimited { retry_after_seconds: u32 },
+    /// Answer 423 with this backoff_ms, as when another request is changing the customer
+    Locked { backoff_ms: u32 },
     /// Answer with this status, from 500 to 599, and do nothing
     ServerError { status: ServerStatus },
     /// Work out the answer, then hold it back for this much real time

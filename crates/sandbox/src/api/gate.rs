@@ -121,6 +121,7 @@ impl Api {
         spec.permission.map_or(Ok(()), |permission| call.require(permission))?;
         match fault {
             Some(Fault::RateLimited { retry_after_seconds }) => Err(ApiError::RateLimited { retry_after_seconds }),
+            Some(Fault::Locked { backoff_ms }) => Err(ApiError::Locked { backoff_ms }),
             Some(Fault::ServerError { status }) => Err(ApiError::Server(status.0)),
             Some(Fault::AppliedThenTimedOut { .. }) => {
                 let _lost = (spec.handler)(&mut call);

@@ -12,6 +12,7 @@ mod limits;
 mod page;
 mod purchases;
 mod route;
+mod subscription;
 mod v1;
 
 pub use config::{ApiConfig, Permission};

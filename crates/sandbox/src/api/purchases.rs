@@ -4,11 +4,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::call::{Answer, Call, ok};
-use super::catalogue::{entitlement, product, product_id};
+use super::catalogue::{entitlement, product_id};
 use super::error::ApiError;
 use super::page::Item;
+use super::subscription::{self, lists_entitlements};
 use crate::Store;
-use crate::world::{COUNTRY, Customer, Next, Period, PeriodType, Purchase, Standing};
+use crate::world::{COUNTRY, Customer, Period, Purchase, dollars};
 
 pub(super) fn list_subscriptions(call: &mut Call) -> Answer {
     list(call, |purchase| !purchase.is_one_time())
@@ -34,11 +35,14 @@ pub(super) fn list_transactions(call: &mut Call) -> Answer {
         return Err(ApiError::InvalidRequest(message));
     }
     call.page(purchase.periods.iter().map(|period @ Period { transaction, .. }| {
+        let revenue = (!purchase.readings().no_transaction_revenue).then(|| revenue(purchase, [period]));
         let object = json!({
             "object": "subscription_transaction",
             "id": transaction.id,
-            "purchased_at": transaction.starts_at.as_millisecond(),
+            "purchased_at": transaction.api_start().as_millisecond(),
             "product_store_identifier": transaction.product.id_in(transaction.store),
+            "revenue_in_local_currency": revenue,
+            "revenue_in_usd": revenue,
             "expiration_date": period.reported_expiry().map(Timestamp::as_millisecond),
             "effective_expiration_date": period.access_ends_at().map(Timestamp::as_millisecond),
         });
@@ -48,7 +52,7 @@ pub(super) fn list_transactions(call: &mut Call) -> Answer {
 
 fn list(call: &Call, wanted: impl Fn(&Purchase) -> bool) -> Answer {
     let (environment, customer) = (call.request.environment()?, call.customer()?);
-    let purchases = customer.purchases.iter().filter(|purchase| wanted(purchase));
+    let purchases = customer.listed_purchases().filter(|purchase| wanted(purchase));
     let purchases = purchases.filter(|purchase| environment.is_none_or(|only| only == purchase.environment()));
     call.page(purchases.map(|purchase| (api_id(purchase), object(call, customer, purchase))))
 }
@@ -70,13 +74,15 @@ fn named_in_path<'a>(call: &'a Call) -> Result<(&'a Customer, &'a Purchase), Api
 }
 
 fn entitlements(call: &Call, purchase: &Purchase) -> impl Iterator<Item = Item> {
-    purchase.product().entitlements.iter().map(|key| entitlement(call, key, false))
+    let keys = purchase.product().entitlements.iter().filter(|_| lists_entitlements(purchase));
+    keys.map(|key| entitlement(call, key, false))
 }
 
 fn object(call: &Call, holder: &Customer, purchase: &Purchase) -> Value {
     let first = purchase.first();
     let buyer = call.world.customer(&first.buyer).map_or(&*first.buyer, |buyer| buyer.profile.original_id());
-    let mut object = if purchase.is_one_time() { one_time(purchase) } else { subscription(purchase, call.world.now()) };
+    let mut object =
+        if purchase.is_one_time() { one_time(purchase) } else { subscription(holder, purchase, call.world.now()) };
     object["id"] = json!(api_id(purchase));
     object["customer_id"] = json!(holder.profile.original_id());
     object["original_customer_id"] = json!(buyer);
@@ -95,54 +101,25 @@ fn one_time(purchase: &Purchase) -> Value {
     let transaction = purchase.first();
     json!({
         "object": "purchase",
-        "purchased_at": transaction.starts_at.as_millisecond(),
-        "revenue_in_usd": revenue(purchase),
+        "purchased_at": transaction.api_start().as_millisecond(),
+        "revenue_in_usd": revenue(purchase, &purchase.periods),
         "quantity": transaction.quantity,
         "status": if purchase.gives_access() { "owned" } else { "refunded" },
-        "store_purchase_identifier": transaction.id,
+        "store_purchase_identifier": transaction.api_id(),
     })
 }
 
-fn subscription(purchase: &Purchase, now: Timestamp) -> Value {
-    let (current, latest) = (purchase.current(now), purchase.latest());
-    let status = match purchase.standing {
-        Standing::Active if current.transaction.period_type == PeriodType::Trial => "trialing",
-        Standing::Active => "active",
-        Standing::InGrace | Standing::PastDue => "in_grace_period",
-        Standing::InBillingRetry { .. } => "in_billing_retry",
-        Standing::Paused { .. } => "paused",
-        Standing::Ended | Standing::Replaced => "expired",
-    };
-    let (renewal, pending_changes) = match &purchase.next {
-        _ if purchase.is_over() => ("will_not_renew", None),
-        _ if purchase.has_renewed_early(now) => ("has_already_renewed", None),
-        Next::Lapse { .. } => ("will_not_renew", None),
-        Next::Pause(_) if purchase.gives_access() => ("will_pause", None),
-        Next::Renew | Next::Pause(_) => ("will_renew", None),
-        Next::ChangeTo(next) => ("will_change_product", Some(json!({ "product": product(next, purchase.store()) }))),
-    };
-    json!({
-        "object": "subscription",
-        "starts_at": purchase.first().starts_at.as_millisecond(),
-        "current_period_starts_at": current.transaction.starts_at.as_millisecond(),
-        "current_period_ends_at": current.reported_expiry().map(Timestamp::as_millisecond),
-        "ends_at": latest.reported_expiry().map(Timestamp::as_millisecond),
-        "gives_access": purchase.gives_access(),
-        "pending_payment": matches!(status, "in_grace_period" | "in_billing_retry"),
-        "auto_renewal_status": renewal,
-        "status": status,
-        "total_revenue_in_usd": revenue(purchase),
-        "store_subscription_identifier": latest.transaction.id,
-        "pending_changes": pending_changes,
-        "management_url": purchase.store().management_url(),
-    })
+fn subscription(holder: &Customer, purchase: &Purchase, now: Timestamp) -> Value {
+    let mut object = subscription::state(holder, purchase, now);
+    object["total_revenue_in_usd"] = revenue(purchase, &purchase.periods);
+    object
 }
 
-/// Net of refunds.
-fn revenue(purchase: &Purchase) -> Value {
-    let kept = purchase.periods.iter().filter(|period| period.refunded_at.is_none());
+fn revenue<'a>(purchase: &Purchase, periods: impl IntoIterator<Item = &'a Period>) -> Value {
+    let counts_refunded = purchase.readings().revenue_ignores_refunds;
+    let kept = periods.into_iter().filter(|period| counts_refunded || period.refunded_at.is_none());
     let gross: u64 = kept.map(|period| period.transaction.price_cents).sum();
     let commission = gross * u64::from(purchase.store().commission_percent()) / 100;
-    let [gross, commission, proceeds] = [gross, commission, gross - commission].map(|cents| cents as f64 / 100.0);
+    let [gross, commission, proceeds] = [gross, commission, gross - commission].map(dollars);
     json!({ "currency": "USD", "gross": gross, "commission": commission, "tax": 0.0, "proceeds": proceeds })
 }

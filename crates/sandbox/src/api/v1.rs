@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::call::{Answer, Call};
-use crate::world::{Customer, Next, PeriodType, Purchase, Standing, Transaction};
+use crate::world::{Customer, Next, Purchase, Standing, Transaction};
 use crate::{Environment, Store};
 
 pub(super) fn get(call: &mut Call) -> Answer {
@@ -28,7 +28,7 @@ fn subscriber(customer: &Customer) -> Value {
     let entitlements =
         customer.longest_grantors(is_shown).into_iter().map(|(key, purchase)| (key, entitlement(purchase)));
     let (mut subscriptions, mut one_time) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
-    let shown = customer.purchases.iter().filter(|purchase| is_shown(purchase));
+    let shown = customer.listed_purchases().filter(|purchase| is_shown(purchase));
     for purchase in shown.sorted_by_key(|purchase| purchase.latest().access_ends_at()) {
         let product = purchase.product().id_in(purchase.store());
         if purchase.is_one_time() {
@@ -37,7 +37,7 @@ fn subscriber(customer: &Customer) -> Value {
             subscriptions.insert(product, subscription(purchase));
         }
     }
-    let mut managed = customer.purchases.iter().filter(|purchase| purchase.gives_access() && !purchase.is_one_time());
+    let mut managed = customer.purchases.iter().filter(|purchase| purchase.shows_access() && !purchase.is_one_time());
     let apple = customer.purchases.iter().find(|purchase| purchase.store() == Store::AppStore);
     json!({
         "original_app_user_id": customer.profile.original_id(),
@@ -69,13 +69,13 @@ fn subscription(purchase: &Purchase) -> Value {
     let (cancelled_at, resumes_at) = match (&purchase.next, purchase.standing) {
         (_, Standing::Paused { until }) => (None, Some(until)),
         (&Next::Pause(length), Standing::Active) => (None, latest.ends_at.map(|end| end + length)),
-        (&Next::Lapse { cancelled_at }, _) => (cancelled_at, None),
+        (&Next::Lapse { cancelled_at, .. }, _) => (cancelled_at, None),
         _ => (None, None),
     };
     let mut object = sale(&latest.transaction);
     object["expires_date"] = json!(latest.access_ends_at().map(date));
     object["original_purchase_date"] = json!(date(purchase.first().starts_at));
-    object["period_type"] = json!(if latest.transaction.period_type == PeriodType::Trial { "trial" } else { "normal" });
+    object["period_type"] = json!(if latest.transaction.is_trial() { "trial" } else { "normal" });
     object["ownership_type"] = json!(if latest.transaction.family_shared { "FAMILY_SHARED" } else { "PURCHASED" });
     object["unsubscribe_detected_at"] = json!(cancelled_at.map(date));
     object["billing_issues_detected_at"] = json!(purchase.billing_issue_at.map(date));
@@ -98,7 +98,7 @@ fn sale(transaction: &Transaction) -> Value {
         "price": { "amount": transaction.price(), "currency": "USD" },
         "purchase_date": date(transaction.starts_at),
         "store": transaction.store,
-        "store_transaction_id": transaction.id,
+        "store_transaction_id": transaction.webhook_id(),
     })
 }
 

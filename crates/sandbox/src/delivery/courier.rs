@@ -12,7 +12,7 @@ use super::{Delivery, Manner, Outcome, Sender};
 use crate::{Event, Interval};
 
 pub const RETRY_DELAYS: [Interval; 5] =
-    [Interval::minutes(5), Interval::minutes(10), Interval::minutes(20), Interval::minutes(40), Interval::minutes(80)];
+    [Interval::seconds(150), Interval::minutes(5), Interval::minutes(10), Interval::minutes(20), Interval::minutes(40)];
 
 pub struct Courier {
     sender: Sender,

@@ -5,12 +5,21 @@ use serde_json::{Value, json};
 
 use super::{CurrencyChange, CurrencySource, Detail, Event, Notice, Reason};
 use crate::Store;
-use crate::world::{COUNTRY, Profile, Transaction};
+use crate::world::{COUNTRY, Profile, Transaction, dollars};
+
+/// Under `Readings::store_sometimes_missing`.
+const EVENTS_PER_MISSING_STORE: u128 = 5;
 
 pub(super) fn render(event: &Event) -> Value {
     let mut fields = match &event.detail {
         Detail::Purchase { transaction, expires_at, notice } => {
-            let mut fields = purchase(transaction, *expires_at, notice);
+            let mut fields = match notice {
+                Notice::ConsentRequired | Notice::ConsentApproved => sale(transaction),
+                _ => purchase(transaction, *expires_at, notice),
+            };
+            if !transaction.readings.store_sometimes_missing || !event.id.is_multiple_of(EVENTS_PER_MISSING_STORE) {
+                fields["store"] = shout(&transaction.store).into();
+            }
             name_customer(&mut fields, &event.customer);
             fields["original_app_user_id"] = json!(event.customer.original_id());
             fields
@@ -22,6 +31,9 @@ pub(super) fn render(event: &Event) -> Value {
             "transferred_from": Value::from_iter(from.ids()),
             "transferred_to": Value::from_iter(event.customer.ids()),
         }),
+        Detail::TemporaryGrant { store } => {
+            json!({ "app_id": store.app_id(), "app_user_id": event.customer.current_id(), "store": shout(store) })
+        }
         Detail::Currency(change) => {
             let mut fields = currency(change);
             name_customer(&mut fields, &event.customer);
@@ -41,30 +53,39 @@ fn name_customer(fields: &mut Value, customer: &Profile) {
     fields["experiments"] = json!([]);
 }
 
+/// What every event about a purchase has.
+fn sale(transaction: &Transaction) -> Value {
+    let mut fields = json!({
+        "product_id": transaction.product.id_in(transaction.store),
+        "environment": shout(&transaction.environment),
+        "transaction_id": transaction.webhook_id(),
+        "original_transaction_id": transaction.original_id,
+        "country_code": COUNTRY,
+        "currency": "USD",
+    });
+    if let Some(app_id) = transaction.store.app_id() {
+        fields["app_id"] = app_id.into();
+    }
+    fields
+}
+
 fn purchase(transaction: &Transaction, expires_at: Option<Timestamp>, notice: &Notice) -> Value {
     let Transaction { product, store, .. } = transaction;
     let price = match notice {
         Notice::InitialPurchase | Notice::Renewal { .. } | Notice::NonRenewingPurchase | Notice::RefundReversed => {
-            transaction.price()
+            dollars(transaction.price_cents + transaction.owed_cents)
         }
         Notice::Cancellation(Reason::CustomerSupport) => -transaction.price(),
         _ => 0.0,
     };
     let mut fields = json!({
-        "product_id": product.id_in(*store),
         "period_type": shout(&transaction.period_type),
         "purchased_at_ms": transaction.starts_at.as_millisecond(),
         "expiration_at_ms": expires_at.map(Timestamp::as_millisecond),
-        "environment": shout(&transaction.environment),
         "entitlement_id": null,
         "entitlement_ids": (!product.entitlements.is_empty()).then_some(&product.entitlements),
         "presented_offering_id": transaction.offering(),
-        "transaction_id": transaction.id,
-        "original_transaction_id": transaction.original_id,
         "is_family_share": transaction.family_shared,
-        "country_code": COUNTRY,
-        "store": shout(store),
-        "currency": "USD",
         "price": price,
         "price_in_purchased_currency": price,
         "tax_percentage": 0.0,
@@ -74,8 +95,8 @@ fn purchase(transaction: &Transaction, expires_at: Option<Timestamp>, notice: &N
         "metadata": null,
         "renewal_number": product.subscription.is_some().then_some(transaction.renewal_number),
     });
-    if let Some(app_id) = store.app_id() {
-        fields["app_id"] = app_id.into();
+    if let (Value::Object(fields), Value::Object(common)) = (&mut fields, sale(transaction)) {
+        fields.extend(common);
     }
     if let Some((key, value)) = field_of_notice(transaction, notice) {
         fields[key] = value;
@@ -109,7 +130,7 @@ fn currency(change: &CurrencyChange) -> Value {
             "product_display_name": transaction.product.id,
             "purchase_environment": shout(&transaction.environment),
             "store": shout(&transaction.store),
-            "transaction_id": transaction.id,
+            "transaction_id": transaction.webhook_id(),
         }),
         _ => json!({}),
     };

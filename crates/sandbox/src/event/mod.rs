@@ -35,6 +35,9 @@ pub enum EventKind {
     ProductChange,
     SubscriptionExtended,
     RefundReversed,
+    PriceIncreaseConsentRequired,
+    PriceIncreaseConsentApproved,
+    TemporaryEntitlementGrant,
     Transfer,
     VirtualCurrencyTransaction,
 }
@@ -53,6 +56,7 @@ impl Event {
     pub fn kind(&self) -> EventKind {
         match &self.detail {
             Detail::Transfer { .. } => EventKind::Transfer,
+            Detail::TemporaryGrant { .. } => EventKind::TemporaryEntitlementGrant,
             Detail::Currency(_) => EventKind::VirtualCurrencyTransaction,
             Detail::Purchase { notice, .. } => match notice {
                 Notice::InitialPurchase => EventKind::InitialPurchase,
@@ -66,7 +70,17 @@ impl Event {
                 Notice::ProductChange { .. } => EventKind::ProductChange,
                 Notice::Extended => EventKind::SubscriptionExtended,
                 Notice::RefundReversed => EventKind::RefundReversed,
+                Notice::ConsentRequired => EventKind::PriceIncreaseConsentRequired,
+                Notice::ConsentApproved => EventKind::PriceIncreaseConsentApproved,
             },
+        }
+    }
+
+    /// The `StoreTransaction::id` that a purchase event is about, whatever id its body gives.
+    pub fn transaction(&self) -> Option<&str> {
+        match &self.detail {
+            Detail::Purchase { transaction, .. } => Some(&transaction.id),
+            _ => None,
         }
     }
 
@@ -76,7 +90,9 @@ impl Event {
             Detail::Transfer { from, .. } => Some(from),
             _ => None,
         };
-        source.into_iter().chain([&self.customer]).flat_map(|profile| profile.ids())
+        let has_aliases = !matches!(self.detail, Detail::TemporaryGrant { .. });
+        let ids = source.into_iter().chain([&self.customer]).flat_map(|profile| profile.ids());
+        ids.filter(move |&id| has_aliases || id == self.customer.current_id())
     }
 
     pub fn json(&self) -> serde_json::Value {
@@ -93,6 +109,7 @@ impl Event {
 pub(crate) enum Detail {
     Purchase { transaction: Arc<Transaction>, expires_at: Option<Timestamp>, notice: Notice },
     Transfer { from: Arc<Profile>, store: Store, environment: Environment },
+    TemporaryGrant { store: Store },
     Currency(Arc<CurrencyChange>),
 }
 
@@ -110,14 +127,17 @@ pub(crate) enum Notice {
     ProductChange { to: Option<Arc<Product>> },
     Extended,
     RefundReversed,
+    ConsentRequired,
+    ConsentApproved,
 }
 
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub(crate) enum Reason {
     Unsubscribe,
     BillingError,
     DeveloperInitiated,
+    PriceIncrease,
     CustomerSupport,
     SubscriptionPaused,
 }

@@ -11,7 +11,7 @@ pub use play::{History, StepError, fresh_user_id};
 pub(crate) use run::compare_app;
 use serde::Deserialize;
 
-use crate::{Action, Balances, DeliveryPlan, Environment, Interval, WorldConfig};
+use crate::{Action, Balances, DeliveryPlan, Environment, Interval, ReadingChoice, WorldConfig};
 
 #[derive(Debug, Clone)]
 pub struct Scenario {
@@ -21,6 +21,8 @@ pub struct Scenario {
     pub description: Option<String>,
     /// Its seed is replaced by that of each run.
     pub world: WorldConfig,
+    /// Made on top of the world's readings, with the seed of each run.
+    pub readings: Vec<ReadingChoice>,
     pub steps: Vec<Step>,
     pub delivery: DeliveryPlan,
     pub expectations: Vec<Expectation>,

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use toml::{Spanned, Table};
 
 use super::{Deed, Expectation, Fate, Scenario, Step};
-use crate::{Catalogue, DeliveryPlan, FileError, Interval, WorldConfig, file};
+use crate::{Catalogue, DeliveryPlan, FileError, Interval, ReadingChoice, Readings, WorldConfig, file};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,6 +18,8 @@ struct ScenarioFile {
     echo_api_currency: bool,
     #[serde(default)]
     expiration_after_refund: bool,
+    #[serde(default)]
+    readings: Vec<ReadingChoice>,
     product: Option<Catalogue>,
     /// Read by the verifier.
     #[serde(rename = "verify")]
@@ -82,16 +84,17 @@ impl Scenario {
             check_expectation(expectation.get_ref(), &steps, &catalogue)
                 .map_err(|problem| invalid(line_at(expectation.span().start), problem.to_string()))?;
         }
+        let readings = Readings {
+            echo_api_currency: file.echo_api_currency,
+            expiration_after_refund: file.expiration_after_refund,
+            ..Readings::default()
+        };
         Ok(Self {
             path: path.into(),
             name: file.name.unwrap_or_else(|| path.file_stem().unwrap_or_default().display().to_string()),
             description: file.description,
-            world: WorldConfig {
-                seed: 0,
-                catalogue,
-                echo_api_currency: file.echo_api_currency,
-                expiration_after_refund: file.expiration_after_refund,
-            },
+            world: WorldConfig { seed: 0, catalogue, readings },
+            readings: file.readings,
             steps,
             delivery: file.delivery,
             expectations: file.expect.into_iter().map(Spanned::into_inner).collect(),

@@ -48,8 +48,12 @@ impl Scenario {
     }
 
     fn play_from(&self, clock: Clock, seed: u64, user_id: impl Fn(&str) -> String) -> Result<History, StepError> {
-        let mut world = World::with_config(WorldConfig { seed, ..self.world.clone() }, clock);
+        let readings = self.world.readings.choose(&self.readings, seed);
+        let mut world = World::with_config(WorldConfig { seed, readings, ..self.world.clone() }, clock);
         let mut report = Report::new(&self.name, seed);
+        if !self.readings.is_empty() {
+            report.note(format!("readings: {}", readings.switched_on().join(",")));
+        }
         let mut fates = HashMap::new();
         for (number, step) in (1..).zip(&self.steps) {
             let user = user_id(&step.user);

@@ -5,9 +5,10 @@ use rand::RngExt;
 
 use super::WorldConfig;
 use super::customer::Customer;
-use super::purchase::{Next, Period, Purchase, Standing};
+use super::period::Period;
+use super::purchase::{Next, Purchase, Standing};
 use crate::chance::Dice;
-use crate::event::{Detail, Notice};
+use crate::event::{Detail, Notice, Reason};
 use crate::{ActionError, Event, Store, Target};
 
 pub(super) struct Account<'a> {
@@ -32,7 +33,7 @@ impl Account<'_> {
 
     pub fn find(&self, target: &Target, suits: impl Fn(&Purchase) -> bool) -> Result<Held, ActionError> {
         let meant = |purchase: &Purchase| {
-            purchase.standing != Standing::Replaced
+            !matches!(purchase.standing, Standing::Replaced | Standing::HandingOver)
                 && purchase.store() != Store::Promotional
                 && target.product.as_ref().is_none_or(|id| *id == purchase.product().id)
                 && target.store.is_none_or(|store| store == purchase.store())
@@ -44,12 +45,18 @@ impl Account<'_> {
     }
 
     pub fn open(&mut self, period: Period) -> Held {
-        let renews = period.transaction.product.subscription.is_some();
+        let product = &period.transaction.product;
+        let lapse = Next::Lapse { cancelled_at: None, reason: Reason::Unsubscribe };
+        let next = if product.subscription.is_some() { Next::Renew } else { lapse };
         self.customer.purchases.push(Purchase {
             id: self.dice.random(),
+            renewal_price_cents: product.price_cents.into(),
             periods: vec![period],
             standing: Standing::Active,
-            next: if renews { Next::Renew } else { Next::Lapse { cancelled_at: None } },
+            next,
+            switch: None,
+            successor: None,
+            changed_hands: false,
             failure: None,
             billing_issue_at: None,
             clawback: Vec::new(),
@@ -88,5 +95,6 @@ impl Account<'_> {
         while let Some(held) = self.customer.purchases.iter().position(is_due) {
             self.reach_deadline(held);
         }
+        self.settle_temporary_grants();
     }
 }

@@ -5,64 +5,57 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::account::{Account, Held};
-use super::purchase::{Failure, Next, Period, PeriodType, Standing, Transaction};
+use super::period::{Period, Transaction};
+use super::purchase::{Failure, Next, Standing};
 use crate::event::{Notice, Reason};
-use crate::{ActionError, Decline, Interval, Product, Store};
-
-/// How long after a failure the store still tries to collect.
-const RETRY_WINDOW: Interval = Interval::days(60);
+use crate::{Interval, Product, Store};
 
 impl Account<'_> {
-    pub fn decline_card(&mut self, held: Held, decline: &Decline) -> Result<(), ActionError> {
-        let purchase = self.purchase(held);
-        purchase.require_renewing()?;
-        purchase.failure = Some(match (decline.past_due, decline.grace) {
-            (true, Some(_)) => return Err(ActionError::GraceAndPastDue),
-            (true, None) => purchase.require_store(&[Store::Stripe], "staying past due").map(|()| Failure::PastDue)?,
-            (false, grace) => Failure::Lapse { grace: grace.unwrap_or_default() },
-        });
-        Ok(())
-    }
-
-    pub fn recover(&mut self, held: Held) -> Result<(), ActionError> {
-        let now = self.now;
-        let purchase = self.purchase(held);
-        let end = purchase.period_end();
-        let starts_at = match purchase.standing {
-            Standing::Active if purchase.failure.take().is_some() => return Ok(()),
-            // Paying within grace keeps the cycle, so the period is backdated.
-            Standing::InGrace if end + period_of(purchase.product()) > now => end,
-            Standing::InGrace | Standing::InBillingRetry { .. } => now,
-            Standing::PastDue => purchase.latest().transaction.starts_at,
-            _ => return Err(purchase.wrong_standing()),
-        };
-        purchase.failure = None;
-        purchase.billing_issue_at = None;
-        self.renew_from(held, starts_at);
-        Ok(())
-    }
-
     pub fn reach_deadline(&mut self, held: Held) {
         let now = self.now;
         let purchase = self.purchase(held);
         let end = purchase.period_end();
-        match (purchase.standing, &purchase.next, purchase.failure) {
-            (Standing::Ended | Standing::Replaced, ..) => {}
-            (Standing::InBillingRetry { .. }, ..) => purchase.standing = Standing::Ended,
-            (Standing::InGrace, ..) => self.lapse_unpaid(held),
-            (Standing::Paused { .. }, ..) => _ = self.renew_from(held, now),
-            (Standing::PastDue, ..) => _ = self.renew_from(held, end),
-            (Standing::Active, Next::Lapse { .. }, _) => {
-                purchase.standing = Standing::Ended;
-                self.announce(held, Notice::Expiration(Reason::Unsubscribe));
+        match purchase.standing {
+            Standing::Active => self.end_period(held),
+            Standing::Upcoming => purchase.standing = Standing::Active,
+            Standing::HandingOver => purchase.standing = Standing::Replaced,
+            Standing::AwaitingRenewal { .. } | Standing::PastDue | Standing::Refunded => _ = self.renew_from(held, end),
+            Standing::Paused { .. } | Standing::Unpaid { .. } => _ = self.renew_from(held, now),
+            Standing::FailedEarly => self.start_grace(held),
+            Standing::InGrace => self.lapse_unpaid(held),
+            Standing::InBillingRetry { .. } => purchase.standing = Standing::Ended,
+            Standing::Incomplete { .. } => {
+                self.end_now(held);
+                self.announce(held, Notice::Expiration(Reason::BillingError));
             }
-            (Standing::Active, &Next::Pause(length), _) => {
+            Standing::Ended | Standing::Replaced => {}
+        }
+    }
+
+    /// On the App Store, this can be hours before the end.
+    fn end_period(&mut self, held: Held) {
+        let now = self.now;
+        let purchase = self.purchase(held);
+        let (end, delay) = (purchase.period_end(), purchase.latest().transaction.renewal_delay);
+        match (&purchase.next, purchase.failure) {
+            (&Next::Lapse { reason, .. }, _) => {
+                purchase.standing = Standing::Ended;
+                self.announce(held, Notice::Expiration(reason));
+            }
+            (Next::AwaitConsent, _) => {
+                purchase.standing = Standing::Ended;
+                self.announce(held, Notice::Cancellation(Reason::PriceIncrease));
+                self.announce(held, Notice::Expiration(Reason::PriceIncrease));
+            }
+            (&Next::Pause(length), _) => {
                 purchase.standing = Standing::Paused { until: end + length };
                 self.announce(held, Notice::Expiration(Reason::SubscriptionPaused));
             }
-            (Standing::Active, _, None) => _ = self.renew_from(held, end),
-            (Standing::Active, _, Some(Failure::Lapse { grace })) => self.fail_charge(held, grace),
-            (Standing::Active, _, Some(Failure::PastDue)) => {
+            (_, None) if delay > Interval::ZERO => purchase.standing = Standing::AwaitingRenewal { until: end + delay },
+            (_, None) => _ = self.renew_from(held, end),
+            (_, Some(Failure::Lapse { grace })) => self.fail_charge(held, grace),
+            (_, Some(Failure::Unpaid)) => self.fail_charge(held, Interval::ZERO),
+            (_, Some(Failure::PastDue)) => {
                 let held = self.renew_from(held, end);
                 self.purchase(held).billing_issue_at = Some(now);
                 self.announce(held, Notice::BillingIssue { grace_until: None });
@@ -70,83 +63,73 @@ impl Account<'_> {
         }
     }
 
-    fn fail_charge(&mut self, held: Held, grace: Interval) {
-        let now = self.now;
-        let purchase = self.purchase(held);
-        purchase.standing = Standing::InGrace;
-        purchase.billing_issue_at = Some(now);
-        purchase.latest_mut().grace_until = (grace > Interval::ZERO).then(|| now + grace);
-        let grace_until = purchase.latest().reported_grace();
-        self.announce(held, Notice::BillingIssue { grace_until });
-        self.announce(held, Notice::Cancellation(Reason::BillingError));
-        if grace == Interval::ZERO {
-            self.lapse_unpaid(held);
-        }
-    }
-
-    fn lapse_unpaid(&mut self, held: Held) {
-        let purchase = self.purchase(held);
-        purchase.standing = Standing::InBillingRetry { until: purchase.period_end() + RETRY_WINDOW };
-        self.announce(held, Notice::Expiration(Reason::BillingError));
-    }
-
     /// Starts the next period, of the next product if a change is waiting. Returns the purchase that goes on.
     pub fn renew_from(&mut self, held: Held, starts_at: Timestamp) -> Held {
+        let now = self.now;
         let purchase = self.purchase(held);
-        let past_due = purchase.failure == Some(Failure::PastDue);
-        let product = match std::mem::replace(&mut purchase.next, Next::Renew) {
-            Next::ChangeTo(product) => product,
-            _ => purchase.product().clone(),
+        let (product, changes) = match std::mem::replace(&mut purchase.next, Next::Renew) {
+            Next::ChangeTo(product) => (product, true),
+            _ => (purchase.product().clone(), false),
         };
-        let ends_at = starts_at + period_of(&product);
-        let mut transaction = Transaction { starts_at, ..self.next_transaction(held, product) };
-        if past_due {
+        let standing = match purchase.failure {
+            Some(Failure::PastDue) => Standing::PastDue,
+            Some(Failure::Unpaid) => Standing::Unpaid { cycle_starts_at: starts_at },
+            _ if changes && starts_at > now => Standing::Upcoming,
+            _ => Standing::Active,
+        };
+        let is_purchase =
+            changes && purchase.store() == Store::PlayStore && purchase.readings().play_deferred_change_is_purchase;
+        let notice = if is_purchase { Notice::InitialPurchase } else { self.renewal_notice(held) };
+
+        let ends_at = starts_at + product.period();
+        let mut transaction = self.next_transaction(held, product, starts_at);
+        let withheld = matches!(standing, Standing::Unpaid { .. });
+        if withheld || standing == Standing::PastDue {
             transaction.price_cents = 0;
         }
-        let notice = self.renewal_notice(held);
-        let held = self.continue_with(held, Period::new(transaction, Some(ends_at)));
-        self.purchase(held).standing = if past_due { Standing::PastDue } else { Standing::Active };
-        self.announce_charge(held, notice);
-        held
+        let continued = self.continue_with(held, Period { withheld, ..Period::new(transaction, Some(ends_at)) });
+        if standing == Standing::Upcoming {
+            self.purchase(held).standing = Standing::HandingOver;
+        }
+        self.purchase(continued).standing = standing;
+        self.announce_charge(continued, notice);
+        continued
     }
 
     pub fn renewal_notice(&mut self, held: Held) -> Notice {
-        Notice::Renewal { converts_trial: self.purchase(held).latest().transaction.period_type == PeriodType::Trial }
+        Notice::Renewal { converts_trial: self.purchase(held).latest().transaction.is_trial() }
     }
 
-    /// The transaction that follows the purchase's latest, starting now.
-    pub fn next_transaction(&mut self, held: Held, product: Arc<Product>) -> Transaction {
+    /// The transaction that follows the purchase's latest, at the full price.
+    pub fn next_transaction(&mut self, held: Held, product: Arc<Product>, starts_at: Timestamp) -> Transaction {
         let last = self.purchase(held).latest().transaction.clone();
-        let mut next = self.first_transaction(product, last.store, last.environment);
-        next.family_shared = last.family_shared;
-        if next.family_shared {
-            next.price_cents = 0;
-        }
-        // Play gives another product another order.
-        if last.store == Store::PlayStore && last.product != next.product {
+        let mut next = Transaction { starts_at, ..self.first_transaction(product, last.store, last.environment) };
+        if last.product == next.product {
+            next.price_cents = self.purchase(held).renewal_price_cents;
+            next.id = last.store.renewal_id(&last, starts_at).unwrap_or(next.id);
+        } else if last.store == Store::PlayStore {
+            // Play gives another product another order.
             return next;
         }
-        if last.store == Store::PlayStore {
-            next.id = format!("{}..{}", last.original_id, last.renewal_number - 1);
+        if last.family_shared {
+            next.family_shared = true;
+            next.price_cents = 0;
         }
         Transaction { original_id: last.original_id.clone(), renewal_number: last.renewal_number + 1, ..next }
     }
 
     /// Adds the period to the purchase or, if it is of another product, to a new purchase that replaces it.
     pub fn continue_with(&mut self, held: Held, period: Period) -> Held {
-        let purchase = self.purchase(held);
-        if *purchase.product() == period.transaction.product {
-            purchase.periods.push(period);
+        if *self.purchase(held).product() == period.transaction.product {
+            self.purchase(held).periods.push(period);
             return held;
         }
-        purchase.standing = Standing::Replaced;
-        let failure = purchase.failure;
         let successor = self.open(period);
-        self.purchase(successor).failure = failure;
+        let [old, new] = self.customer.purchases.get_disjoint_mut([held, successor]).expect("the successor is new");
+        old.standing = Standing::Replaced;
+        old.successor = Some(new.id);
+        new.failure = old.failure;
+        new.changed_hands = old.changed_hands;
         successor
     }
-}
-
-pub(super) fn period_of(product: &Product) -> Interval {
-    product.subscription.as_ref().expect("only subscriptions are billed again").period
 }

@@ -4,63 +4,81 @@ use std::num::NonZeroU8;
 use std::sync::Arc;
 
 use super::account::{Account, Held};
-use super::purchase::{Period, PeriodType, Purchase, Standing, Transaction};
+use super::period::{Period, PeriodType, Transaction};
+use super::purchase::{Purchase, Standing};
+use crate::chance::interval_up_to;
 use crate::event::{Notice, Reason};
 use crate::{ActionError, Environment, Interval, Order, Product, Store, Terms};
 
+/// Under `Readings::play_renewal_gap`.
+const LONGEST_RENEWAL_GAP: Interval = Interval::hours(3);
+
 impl Account<'_> {
     pub fn buy(&mut self, order: &Order) -> Result<(), ActionError> {
-        let product = self.catalogue_product(&order.product)?;
-        check_order(order, &product)?;
-        let earlier = self.customer.purchases.iter().rposition(|held| competes(held, order, &product));
-        if let Some(held) =
-            self.customer.purchases.iter().find(|held| competes(held, order, &product) && !held.is_over())
-        {
-            return Err(ActionError::AlreadyOwned(held.product().id.clone()));
-        }
-
+        let product = self.admit(order)?;
         let quantity = order.quantity.map_or(1, NonZeroU8::get);
-        let free = order.trial || order.family_shared;
+        let list_price = u64::from(product.price_cents) * u64::from(quantity);
         let transaction = Transaction {
             period_type: if order.trial { PeriodType::Trial } else { PeriodType::Normal },
-            price_cents: if free { 0 } else { u64::from(product.price_cents) * u64::from(quantity) },
+            price_cents: if order.trial || order.family_shared || order.incomplete { 0 } else { list_price },
+            owed_cents: if order.incomplete { list_price } else { 0 },
             quantity,
             family_shared: order.family_shared,
             ..self.first_transaction(product.clone(), order.store, order.environment)
         };
         match &product.subscription {
-            Some(terms) => self.subscribe(transaction, terms, earlier),
+            Some(terms) => self.subscribe(order, transaction, terms),
             None => {
                 let held = self.open(Period::new(transaction, None));
                 self.announce_charge(held, Notice::NonRenewingPurchase);
-                Ok(())
             }
+        }
+        Ok(())
+    }
+
+    /// What the order would buy, if the store lets this customer buy it.
+    pub fn admit(&self, order: &Order) -> Result<Arc<Product>, ActionError> {
+        let mut product = self.catalogue_product(&order.product)?;
+        if order.commitment {
+            product =
+                product.commitment_plan().ok_or_else(|| ActionError::NoCommitmentPlan(product.id.clone()))?.into();
+        }
+        check_order(order, &product)?;
+        let mut rivals = self.customer.purchases.iter().filter(|held| competes(held, order, &product)).peekable();
+        let has_bought_before = rivals.peek().is_some();
+        if let Some(held) = rivals.find(|held| !held.is_over() && held.standing != Standing::Refunded) {
+            Err(ActionError::AlreadyOwned(held.product().id.clone()))
+        } else if order.trial && has_bought_before {
+            Err(ActionError::TrialUsed)
+        } else {
+            Ok(product.clone())
         }
     }
 
-    fn subscribe(
-        &mut self,
-        mut transaction: Transaction,
-        terms: &Terms,
-        earlier: Option<Held>,
-    ) -> Result<(), ActionError> {
-        let trial = terms.trial.filter(|_| transaction.period_type == PeriodType::Trial);
-        let mut notice = Notice::InitialPurchase;
-        if trial.is_some() && earlier.is_some() {
-            return Err(ActionError::TrialUsed);
-        }
-        // The App Store keeps one original transaction for a group, so coming back is a renewal.
-        if let Some(earlier) = earlier.filter(|_| transaction.store == Store::AppStore) {
-            let earlier = self.purchase(earlier);
-            earlier.standing = Standing::Replaced;
-            let last = &earlier.latest().transaction;
-            transaction.original_id = last.original_id.clone();
-            transaction.renewal_number = last.renewal_number + 1;
-            notice = Notice::Renewal { converts_trial: last.period_type == PeriodType::Trial };
-        }
-        let held = self.open(Period::new(transaction, Some(self.now + trial.unwrap_or(terms.period))));
+    fn subscribe(&mut self, order: &Order, mut transaction: Transaction, terms: &Terms) {
+        let earlier = self.customer.purchases.iter_mut().rfind(|held| competes(held, order, &transaction.product));
+        let notice = match earlier {
+            // The App Store keeps one original transaction for a group, so coming back is a renewal.
+            Some(earlier) if order.store == Store::AppStore => {
+                earlier.standing = Standing::Replaced;
+                let last = &earlier.latest().transaction;
+                transaction.original_id = last.original_id.clone();
+                transaction.renewal_number = last.renewal_number + 1;
+                Notice::Renewal { converts_trial: last.is_trial() }
+            }
+            Some(_) if transaction.readings.return_is_renewal && !order.incomplete => {
+                Notice::Renewal { converts_trial: false }
+            }
+            _ => Notice::InitialPurchase,
+        };
+        let length = terms.trial.filter(|_| order.trial).unwrap_or(terms.period);
+        let held = self.open(Period::new(transaction, Some(self.now + length)));
         self.announce_charge(held, notice);
-        Ok(())
+        if order.incomplete {
+            self.fail_first_invoice(held);
+        } else if order.renewal_blocked {
+            self.turn_renewal_off(held, Reason::BillingError);
+        }
     }
 
     pub fn grant(&mut self, entitlement: &str, length: Interval) -> Result<(), ActionError> {
@@ -97,12 +115,14 @@ impl Account<'_> {
 
     /// One of `product` at its list price, starting now, as its own original transaction.
     pub fn first_transaction(&mut self, product: Arc<Product>, store: Store, environment: Environment) -> Transaction {
-        let id = store.new_transaction_id(self.dice);
+        let id = store.new_transaction_id(self.dice, self.now);
         Transaction {
             original_id: id.clone(),
             id,
             buyer: self.customer.profile.aliases[0].id.clone(),
             price_cents: product.price_cents.into(),
+            owed_cents: 0,
+            renewal_delay: self.renewal_delay(&product, store),
             product,
             store,
             environment,
@@ -112,6 +132,17 @@ impl Account<'_> {
             quantity: 1,
             family_shared: false,
             renewal_number: 1,
+            readings: self.config.readings,
+        }
+    }
+
+    fn renewal_delay(&mut self, product: &Product, store: Store) -> Interval {
+        match &product.subscription {
+            Some(terms) if store == Store::PlayStore && self.config.readings.play_renewal_gap => {
+                let tenth = Interval::millis(terms.period.as_millis() / 10);
+                interval_up_to(LONGEST_RENEWAL_GAP.min(tenth), self.dice)
+            }
+            _ => Interval::ZERO,
         }
     }
 
@@ -124,10 +155,19 @@ impl Account<'_> {
 
 fn check_order(order: &Order, product: &Product) -> Result<(), ActionError> {
     let unsupported = |feature| Err(ActionError::Unsupported { store: order.store, feature });
+    let has_first_charge = product.subscription.is_some() && !order.trial;
     if order.store == Store::Promotional {
         unsupported("purchases")
     } else if order.family_shared && order.store != Store::AppStore {
         unsupported("family sharing")
+    } else if order.commitment && order.store != Store::AppStore {
+        unsupported("commitment plans")
+    } else if order.incomplete && order.store != Store::Stripe {
+        unsupported("incomplete subscriptions")
+    } else if order.renewal_blocked && order.store != Store::PlayStore {
+        unsupported("blocked renewals")
+    } else if (order.incomplete || order.renewal_blocked) && !has_first_charge {
+        Err(ActionError::NeedsFirstCharge(if order.incomplete { "incomplete" } else { "renewal_blocked" }))
     } else if order.family_shared && (order.trial || product.consumable) {
         Err(ActionError::NotShareable)
     } else if order.trial && product.subscription.as_ref().is_none_or(|terms| terms.trial.is_none()) {

@@ -6,12 +6,14 @@ use serde::Serialize;
 
 use super::World;
 use super::customer::Customer;
+use super::purchase::Standing;
 use crate::event::Detail;
 
 /// Which parts of the truth about a user id follow from the events so far, if all of them are delivered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct WebhookCoverage {
-    /// No silent merge hides a purchase from this id.
+    /// No silent merge hides a purchase from this id, no temporary grant is running, and no first Stripe invoice
+    /// is open.
     pub access: bool,
     /// One event has named all of the customer's ids together.
     pub aliases: bool,
@@ -30,11 +32,12 @@ pub(super) struct Untold {
 
 impl World {
     pub fn webhook_coverage(&self, user: &str) -> WebhookCoverage {
-        let Some(Customer { untold, .. }) = self.customer(user) else {
+        let Some(customer @ Customer { untold, .. }) = self.customer(user) else {
             let told = !self.directory.was_deleted(user);
             return WebhookCoverage { access: told, aliases: told, balances: told };
         };
-        let access = !untold.cut_off.iter().any(|id| **id == *user);
+        let is_cut_off = untold.cut_off.iter().any(|id| **id == *user);
+        let access = !is_cut_off && !customer.has_access_that_only_the_api_shows();
         WebhookCoverage { access, aliases: !untold.merge, balances: access && !untold.currency }
     }
 }
@@ -45,7 +48,7 @@ impl Customer {
         match detail {
             // A transfer lists the ids of its receiver, but does not promise that they are one customer.
             Detail::Transfer { .. } if self.untold.merge => self.untold.cut_off = self.all_ids(),
-            Detail::Transfer { .. } => {}
+            Detail::Transfer { .. } | Detail::TemporaryGrant { .. } => {}
             Detail::Purchase { .. } | Detail::Currency(_) => {
                 self.untold.cut_off.clear();
                 self.untold.merge = false;
@@ -64,6 +67,12 @@ impl Customer {
             currency: self.untold.currency || other.untold.currency,
             has_history: self.untold.has_history || other.untold.has_history,
         };
+    }
+
+    /// A temporary grant's event names no entitlement, and an incomplete subscription's look like a paid one's.
+    fn has_access_that_only_the_api_shows(&self) -> bool {
+        let is_incomplete = self.purchases.iter().any(|held| matches!(held.standing, Standing::Incomplete { .. }));
+        is_incomplete || !self.temporary_grants.is_empty()
     }
 
     fn all_ids(&self) -> Vec<Arc<str>> {

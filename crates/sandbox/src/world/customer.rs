@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::coverage::Untold;
-use super::purchase::Purchase;
+use super::purchase::{Purchase, Standing};
+use super::temporary::TemporaryGrant;
 use super::wallet::Wallet;
 
 pub const ANONYMOUS_PREFIX: &str = "$RCAnonymousID:";
@@ -16,6 +17,8 @@ pub(crate) struct Customer {
     pub profile: Arc<Profile>,
     /// What the customer holds now, oldest first.
     pub purchases: Vec<Purchase>,
+    /// Those that are running.
+    pub temporary_grants: Vec<TemporaryGrant>,
     pub wallet: Wallet,
     /// The ids of the purchases that the customer was ever charged for, wherever those are now.
     pub(super) charged_for: Vec<u64>,
@@ -50,6 +53,7 @@ impl Customer {
         Self {
             profile: Arc::new(Profile { aliases: vec![Alias { id, created_at: now }], attributes: Vec::new() }),
             purchases: Vec::new(),
+            temporary_grants: Vec::new(),
             wallet: Wallet::default(),
             charged_for: Vec::new(),
             untold: Untold::default(),
@@ -61,9 +65,15 @@ impl Customer {
         self.purchases.iter().find(|purchase| purchase.id == id)
     }
 
+    /// Without one that is yet to start, which the API shows only as its predecessor's pending change.
+    pub fn listed_purchases(&self) -> impl Iterator<Item = &Purchase> {
+        self.purchases.iter().filter(|purchase| purchase.standing != Standing::Upcoming)
+    }
+
     /// When something next happens to this customer by itself.
     pub(super) fn next_due(&self) -> Option<Timestamp> {
-        self.purchases.iter().filter_map(Purchase::next_due).chain(self.wallet.next_expiry()).min()
+        let grants = self.temporary_grants.iter().map(TemporaryGrant::next_due);
+        self.purchases.iter().filter_map(Purchase::next_due).chain(grants).chain(self.wallet.next_expiry()).min()
     }
 }
 

@@ -45,8 +45,9 @@ impl World {
         }
 
         self.move_past_last_change(source);
-        let moved: Vec<_> =
+        let mut moved: Vec<_> =
             self.edit(source, |account| account.customer.purchases.extract_if(.., |held| on_receipt(held)).collect());
+        moved.iter_mut().for_each(|purchase| purchase.changed_hands = true);
         let from = self.directory[source].profile.clone();
         self.edit(receiver, |account| {
             account.customer.receive(moved);
@@ -59,13 +60,18 @@ impl World {
     fn merge(&mut self, one: CustomerKey, other: CustomerKey) {
         let (survivor, merged) = (one.min(other), one.max(other));
         let merged = self.directory.remove(merged, Some(survivor));
-        self.edit(survivor, |Account { customer, .. }| {
+        self.edit(survivor, |Account { customer, config, .. }| {
             customer.note_merge(&merged);
             let profile = Arc::make_mut(&mut customer.profile);
             profile.aliases.extend_from_slice(&merged.profile.aliases);
             merged.profile.attributes.iter().for_each(|attribute| profile.set_attribute(attribute.clone()));
             customer.receive(merged.purchases);
-            customer.wallet.absorb(merged.wallet);
+            customer.temporary_grants.extend(merged.temporary_grants);
+            if config.readings.merge_drops_currency {
+                customer.untold.currency |= !merged.wallet.balances().is_empty();
+            } else {
+                customer.wallet.absorb(merged.wallet);
+            }
             customer.charged_for.extend(merged.charged_for);
         });
     }

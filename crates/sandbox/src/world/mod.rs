@@ -2,15 +2,20 @@
 
 mod account;
 mod billing;
+mod change;
 mod checkout;
+mod consent;
 mod coverage;
 mod customer;
 mod directory;
+mod failure;
 mod identity;
+mod period;
 mod purchase;
 mod refund;
 mod replica;
 mod subscription;
+mod temporary;
 mod truth;
 mod wallet;
 
@@ -23,13 +28,14 @@ pub use self::coverage::WebhookCoverage;
 pub use self::customer::ANONYMOUS_PREFIX;
 pub(crate) use self::customer::{Customer, Profile};
 use self::directory::{CustomerKey, Directory};
-pub(crate) use self::purchase::{COUNTRY, Next, Period, PeriodType, Purchase, Standing, Transaction};
+pub(crate) use self::period::{COUNTRY, Period, Transaction, dollars};
+pub(crate) use self::purchase::{Next, Purchase, Standing, Switch};
 use self::replica::Replica;
 pub use self::truth::{Access, StoreTransaction, Truth};
 pub use self::wallet::Balances;
 use crate::chance::{Dice, Stream};
 use crate::event::CurrencySource;
-use crate::{Action, ActionError, Catalogue, Clock, Event, Interval, Target};
+use crate::{Action, ActionError, Catalogue, Clock, Event, Interval, Readings, Target};
 
 /// The clock stops at the year 3000, which keeps every date that follows from it in range.
 const END_OF_TIME: Timestamp = Timestamp::constant(32_503_680_000, 0);
@@ -39,10 +45,7 @@ pub struct WorldConfig {
     /// Decides every id. Worlds with different seeds can feed one server.
     pub seed: u64,
     pub catalogue: Catalogue,
-    /// Whether currency changes through the API send a webhook. RevenueCat's documentation says both.
-    pub echo_api_currency: bool,
-    /// Whether an EXPIRATION follows the CANCELLATION of a refund. RevenueCat does not say.
-    pub expiration_after_refund: bool,
+    pub readings: Readings,
 }
 
 #[derive(Debug, Clone)]
@@ -66,7 +69,7 @@ pub(crate) enum Freshness {
 }
 
 impl World {
-    /// With the default catalogue and switches.
+    /// With the default catalogue and readings.
     pub fn new(seed: u64, clock: Clock) -> Self {
         Self::with_config(WorldConfig { seed, ..WorldConfig::default() }, clock)
     }
@@ -182,6 +185,7 @@ impl World {
     fn perform(&mut self, key: CustomerKey, action: &Action) -> Result<(), ActionError> {
         match action {
             Action::Purchase(order) => self.edit(key, |account| account.buy(order)),
+            Action::TemporaryGrant(outage) => self.edit(key, |account| account.grant_temporarily(outage)),
             Action::Renew(target) => self.skip_ahead(key, target, |account, held| account.next_period_start(held)),
             Action::Cancel(target) => self.manage(key, target, |account, held| account.cancel(held)),
             Action::Uncancel(target) => self.manage(key, target, |account, held| account.uncancel(held)),
@@ -197,9 +201,11 @@ impl World {
             Action::Pause { length, target } => self.manage(key, target, |account, held| account.pause(held, *length)),
             Action::Resume(target) => self.manage(key, target, |account, held| account.resume(held)),
             Action::Extend { by, target } => self.manage(key, target, |account, held| account.extend(held, *by)),
-            Action::ChangeProduct { to, timing, target } => {
-                self.manage(key, target, |account, held| account.change_product(held, to, *timing))
+            Action::ChangeProduct { to, timing, mode, target } => {
+                self.manage(key, target, |account, held| account.change_product(held, to, *timing, *mode))
             }
+            Action::RaisePrice(target) => self.manage(key, target, |account, held| account.raise_price(held)),
+            Action::Consent(target) => self.manage(key, target, |account, held| account.consent(held)),
             Action::Grant { entitlement, length } => self.edit(key, |account| account.grant(entitlement, *length)),
             Action::Revoke { entitlement } => self.edit(key, |account| account.revoke(entitlement)),
             Action::Login { to } => self.login(key, to),

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::period::{Period, Transaction};
 use super::wallet::Lot;
-use crate::{ActionError, Environment, Interval, Product, Store, Terms};
-
-pub(crate) const COUNTRY: &str = "US";
+use crate::event::Reason;
+use crate::{ActionError, Environment, Interval, Product, Readings, Store, Terms};
 
 /// The App Store charges up to a day before a period starts.
 const APP_STORE_LEAD: Interval = Interval::hours(8);
@@ -20,6 +20,14 @@ pub(crate) struct Purchase {
     pub periods: Vec<Period>,
     pub standing: Standing,
     pub next: Next,
+    /// The immediate product change that started it.
+    pub switch: Option<Switch>,
+    /// The purchase that a product change continued it with.
+    pub successor: Option<u64>,
+    /// It has been transferred, or continues one that had been.
+    pub changed_hands: bool,
+    /// The list price, unless the customer has agreed to a higher one.
+    pub(super) renewal_price_cents: u64,
     /// How the next charge will fail.
     pub(super) failure: Option<Failure>,
     pub billing_issue_at: Option<Timestamp>,
@@ -28,45 +36,33 @@ pub(crate) struct Purchase {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Period {
-    pub transaction: Arc<Transaction>,
-    /// `None` for a one-time purchase.
-    pub ends_at: Option<Timestamp>,
-    pub grace_until: Option<Timestamp>,
-    pub refunded_at: Option<Timestamp>,
-}
-
-/// What never changes about a charge.
-#[derive(Debug, Clone)]
-pub(crate) struct Transaction {
-    pub id: String,
-    pub original_id: String,
-    pub buyer: Arc<str>,
-    pub product: Arc<Product>,
-    pub store: Store,
-    pub environment: Environment,
-    pub charged_at: Timestamp,
-    pub starts_at: Timestamp,
-    pub period_type: PeriodType,
-    /// For the whole quantity.
-    pub price_cents: u64,
-    pub quantity: u8,
-    pub family_shared: bool,
-    pub renewal_number: u32,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "snake_case")]
-pub(crate) enum PeriodType {
-    Normal,
-    Trial,
-    Promotional,
+pub(crate) struct Switch {
+    /// The purchase whose latest period it cut short.
+    pub from: u64,
+    /// When that period would have ended.
+    pub old_end: Timestamp,
+    pub keeps_cycle: bool,
+    /// The plan at whose price the new period's time was paid for.
+    pub(super) priced_as: Arc<Product>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Standing {
     Active,
+    /// Paid for ahead by a deferred change. Its predecessor is `HandingOver` until it starts.
+    #[strum(serialize = "paid for but yet to start")]
+    Upcoming,
+    #[strum(serialize = "about to be replaced")]
+    HandingOver,
+    /// The period is over and Play is late with the renewal.
+    #[strum(serialize = "waiting for its renewal")]
+    AwaitingRenewal {
+        until: Timestamp,
+    },
+    /// The charge for the next period has failed while this one still runs.
+    #[strum(serialize = "failing to renew")]
+    FailedEarly,
     #[strum(serialize = "in its grace period")]
     InGrace,
     #[strum(serialize = "past due")]
@@ -75,9 +71,19 @@ pub(crate) enum Standing {
     InBillingRetry {
         until: Timestamp,
     },
+    /// Stripe's cycles go on without payment or access.
+    Unpaid {
+        cycle_starts_at: Timestamp,
+    },
+    /// Stripe's first invoice has failed.
+    Incomplete {
+        until: Timestamp,
+    },
     Paused {
         until: Timestamp,
     },
+    /// Without access, but still set to renew.
+    Refunded,
     #[strum(serialize = "over")]
     Ended,
     /// Ended, and continued by a later purchase.
@@ -90,13 +96,19 @@ pub(crate) enum Next {
     Renew,
     ChangeTo(Arc<Product>),
     Pause(Interval),
-    Lapse { cancelled_at: Option<Timestamp> },
+    /// Lapse, unless the customer agrees to a higher price.
+    AwaitConsent,
+    Lapse {
+        cancelled_at: Option<Timestamp>,
+        reason: Reason,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Failure {
     Lapse { grace: Interval },
     PastDue,
+    Unpaid,
 }
 
 impl Purchase {
@@ -129,6 +141,10 @@ impl Purchase {
         self.first().environment
     }
 
+    pub fn readings(&self) -> &Readings {
+        &self.first().readings
+    }
+
     /// `None` for one-time purchases and promotional grants.
     pub fn terms(&self) -> Option<&Terms> {
         self.product().subscription.as_ref()
@@ -139,7 +155,25 @@ impl Purchase {
     }
 
     pub fn gives_access(&self) -> bool {
-        matches!(self.standing, Standing::Active | Standing::InGrace | Standing::PastDue)
+        self.shows_access() || matches!(self.standing, Standing::AwaitingRenewal { .. })
+    }
+
+    /// What the API says, which in Play's renewal gap is wrong.
+    pub fn shows_access(&self) -> bool {
+        matches!(self.standing, Standing::Active | Standing::HandingOver) || self.is_in_grace()
+    }
+
+    /// A payment has failed and access goes on meanwhile.
+    pub fn is_in_grace(&self) -> bool {
+        matches!(self.standing, Standing::FailedEarly | Standing::InGrace | Standing::PastDue)
+    }
+
+    /// `None` is never.
+    pub fn access_ends_at(&self) -> Option<Timestamp> {
+        match self.standing {
+            Standing::AwaitingRenewal { until } => Some(until),
+            _ => self.latest().access_ends_at(),
+        }
     }
 
     pub fn is_over(&self) -> bool {
@@ -154,25 +188,43 @@ impl Purchase {
         self.latest().transaction.starts_at > now
     }
 
-    pub(super) fn period_end(&self) -> Timestamp {
+    pub fn period_end(&self) -> Timestamp {
         self.latest().ends_at.unwrap_or(Timestamp::MAX)
     }
 
     pub(super) fn next_due(&self) -> Option<Timestamp> {
         let latest = self.latest();
         match self.standing {
-            Standing::Active
-                if self.store() == Store::AppStore && self.next == Next::Renew && self.failure.is_none() =>
-            {
+            Standing::Active if self.is_charged_early() => {
                 let end = latest.ends_at?;
                 let tenth = Interval::millis(Interval::between(latest.transaction.starts_at, end).as_millis() / 10);
                 Some(end - APP_STORE_LEAD.min(tenth))
             }
-            Standing::Active | Standing::PastDue => latest.ends_at,
+            Standing::Active
+            | Standing::HandingOver
+            | Standing::FailedEarly
+            | Standing::PastDue
+            | Standing::Refunded => latest.ends_at,
+            Standing::Upcoming => Some(latest.transaction.starts_at),
             Standing::InGrace => latest.grace_until,
-            Standing::InBillingRetry { until } | Standing::Paused { until } => Some(until),
+            Standing::Unpaid { cycle_starts_at } => Some(cycle_starts_at + self.product().period()),
+            Standing::AwaitingRenewal { until }
+            | Standing::InBillingRetry { until }
+            | Standing::Incomplete { until }
+            | Standing::Paused { until } => Some(until),
             Standing::Ended | Standing::Replaced => None,
         }
+    }
+
+    fn is_charged_early(&self) -> bool {
+        let readings = self.readings();
+        let is_tried = match self.next {
+            Next::Renew => true,
+            Next::ChangeTo(_) => readings.early_charge_for_deferred_change,
+            _ => false,
+        };
+        let is_reported = self.failure.is_none() || readings.early_failure;
+        self.store() == Store::AppStore && !readings.app_store_charges_on_time && is_tried && is_reported
     }
 
     pub(super) fn wrong_standing(&self) -> ActionError {
@@ -195,43 +247,5 @@ impl Purchase {
     pub(super) fn require_store(&self, stores: &[Store], feature: &'static str) -> Result<(), ActionError> {
         let store = self.store();
         if stores.contains(&store) { Ok(()) } else { Err(ActionError::Unsupported { store, feature }) }
-    }
-}
-
-impl Period {
-    pub(super) fn new(transaction: Transaction, ends_at: Option<Timestamp>) -> Self {
-        Self { transaction: Arc::new(transaction), ends_at, grace_until: None, refunded_at: None }
-    }
-
-    /// The expiry that RevenueCat reports: cut short by a refund and, on Stripe, with grace folded in.
-    pub fn reported_expiry(&self) -> Option<Timestamp> {
-        let folded = self.grace_until.filter(|_| self.transaction.store == Store::Stripe);
-        let end = folded.or(self.ends_at)?;
-        Some(self.refunded_at.map_or(end, |refunded_at| end.min(refunded_at)))
-    }
-
-    pub fn reported_grace(&self) -> Option<Timestamp> {
-        self.grace_until.filter(|_| self.transaction.store != Store::Stripe)
-    }
-
-    /// `None` is never.
-    pub fn access_ends_at(&self) -> Option<Timestamp> {
-        self.grace_until.or(self.reported_expiry())
-    }
-
-    pub(super) fn cut_short(&mut self, now: Timestamp) {
-        self.ends_at = self.ends_at.map(|end| end.min(now));
-        self.grace_until = self.grace_until.map(|end| end.min(now));
-    }
-}
-
-impl Transaction {
-    /// In US dollars.
-    pub fn price(&self) -> f64 {
-        self.price_cents as f64 / 100.0
-    }
-
-    pub fn offering(&self) -> Option<&'static str> {
-        matches!(self.store, Store::AppStore | Store::PlayStore).then_some("default")
     }
 }

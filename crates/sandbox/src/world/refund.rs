@@ -11,16 +11,20 @@ impl Account<'_> {
         let purchase = self.purchase(held);
         purchase.require_period_started(now)?;
         let ends_access = purchase.gives_access() && !purchase.is_one_time();
+        let keeps_renewing = purchase.store() == Store::AppStore
+            && purchase.readings().refund_keeps_renewal
+            && purchase.require_renewing().is_ok()
+            && purchase.failure.is_none();
         let period = purchase.latest_mut();
         if period.transaction.price_cents == 0 || period.refunded_at.is_some() {
             return Err(ActionError::NothingToRefund);
         }
         period.refunded_at = Some(now);
         period.grace_until = None;
-        purchase.standing = Standing::Ended;
+        purchase.standing = if keeps_renewing { Standing::Refunded } else { Standing::Ended };
 
         self.announce(held, Notice::Cancellation(Reason::CustomerSupport));
-        if ends_access && self.config.expiration_after_refund {
+        if ends_access && self.config.readings.expiration_after_refund {
             self.announce(held, Notice::Expiration(Reason::CustomerSupport));
         }
         self.claw_back_grants(held);

@@ -1,26 +1,27 @@
 //! Managing a running subscription.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 
 use super::account::{Account, Held};
-use super::billing::period_of;
-use super::purchase::{Next, Period, Standing};
+use super::purchase::{Next, Standing};
 use crate::event::{Notice, Reason};
-use crate::{ActionError, Interval, Product, Store, Timing};
+use crate::{ActionError, Interval, Store};
 
 impl Account<'_> {
     pub fn cancel(&mut self, held: Held) -> Result<(), ActionError> {
-        let cancelled_at = Some(self.now);
         let purchase = self.purchase(held);
         purchase.require_active()?;
         if matches!(purchase.next, Next::Lapse { .. }) {
             return Err(ActionError::NotRenewing);
         }
-        purchase.next = Next::Lapse { cancelled_at };
-        self.announce(held, Notice::Cancellation(Reason::Unsubscribe));
+        self.turn_renewal_off(held, Reason::Unsubscribe);
         Ok(())
+    }
+
+    pub fn turn_renewal_off(&mut self, held: Held, reason: Reason) {
+        let cancelled_at = (reason == Reason::Unsubscribe).then_some(self.now);
+        self.purchase(held).next = Next::Lapse { cancelled_at, reason };
+        self.announce(held, Notice::Cancellation(reason));
     }
 
     pub fn uncancel(&mut self, held: Held) -> Result<(), ActionError> {
@@ -37,15 +38,21 @@ impl Account<'_> {
         Ok(())
     }
 
-    /// When the next period starts, provided that one will.
+    /// When the next period will have been started, provided that it will.
     pub fn next_period_start(&mut self, held: Held) -> Result<Timestamp, ActionError> {
         let now = self.now;
         let purchase = self.purchase(held);
         match purchase.standing {
-            Standing::Active if purchase.has_renewed_early(now) => Ok(purchase.latest().transaction.starts_at),
-            Standing::PastDue => Ok(purchase.period_end()),
+            Standing::Active | Standing::Upcoming if purchase.has_renewed_early(now) => {
+                Ok(purchase.latest().transaction.starts_at)
+            }
+            Standing::PastDue | Standing::Unpaid { .. } | Standing::AwaitingRenewal { .. } | Standing::Refunded => {
+                purchase.next_due().ok_or(ActionError::NotRenewing)
+            }
             Standing::Active if purchase.failure.is_some() => Err(ActionError::NotRenewing),
-            _ => purchase.require_renewing().map(|()| purchase.period_end()),
+            _ => purchase
+                .require_renewing()
+                .map(|()| purchase.period_end() + purchase.latest().transaction.renewal_delay),
         }
     }
 
@@ -55,7 +62,8 @@ impl Account<'_> {
         let end = purchase.latest().access_ends_at().unwrap_or(Timestamp::MAX);
         match purchase.standing {
             Standing::Active if purchase.will_renew() => self.cancel(held).map(|()| end),
-            Standing::Active | Standing::InGrace => Ok(end),
+            Standing::Active | Standing::FailedEarly | Standing::InGrace => Ok(end),
+            Standing::Incomplete { until } => Ok(until),
             _ => Err(purchase.wrong_standing()),
         }
     }
@@ -65,7 +73,7 @@ impl Account<'_> {
         let purchase = self.purchase(held);
         let reason = match purchase.standing {
             Standing::Active => Reason::DeveloperInitiated,
-            Standing::PastDue => Reason::BillingError,
+            Standing::PastDue | Standing::Unpaid { .. } => Reason::BillingError,
             _ => return Err(purchase.wrong_standing()),
         };
         purchase.require_period_started(now)?;
@@ -112,61 +120,8 @@ impl Account<'_> {
             return Err(ActionError::ZeroLength);
         }
         purchase.latest_mut().ends_at = Some(purchase.period_end() + by);
+        purchase.latest_mut().extended = true;
         self.announce(held, Notice::Extended);
         Ok(())
     }
-
-    pub fn change_product(&mut self, held: Held, to: &str, timing: Option<Timing>) -> Result<(), ActionError> {
-        let (product, now) = (self.catalogue_product(to)?, self.now);
-        let purchase = self.purchase(held);
-        let store = purchase.store();
-        let usual = usual_timing(purchase.product(), &product).ok_or_else(|| ActionError::NotInGroup(to.into()))?;
-        let timing = timing.unwrap_or(usual);
-        if store == Store::AppStore && timing != usual {
-            return Err(ActionError::TimingFixed(usual));
-        }
-        purchase.require_renewing()?;
-        match timing {
-            Timing::Now => {
-                purchase.require_period_started(now)?;
-                self.change_product_now(held, product);
-            }
-            Timing::Deferred => {
-                purchase.next = Next::ChangeTo(product.clone());
-                self.announce(held, Notice::ProductChange { to: (store != Store::Stripe).then_some(product) });
-            }
-        }
-        Ok(())
-    }
-
-    fn change_product_now(&mut self, held: Held, product: Arc<Product>) {
-        let now = self.now;
-        let old = self.purchase(held).latest().clone();
-        let (store, length) = (old.transaction.store, period_of(&product));
-        let mut transaction = self.next_transaction(held, product.clone());
-        let mut ends_at = Some(now + length);
-        // Stripe keeps a paid cycle of the same length, start included, and charges for what is left of it.
-        if store == Store::Stripe && length == period_of(&old.transaction.product) && old.transaction.price_cents > 0 {
-            let left = Interval::between(now, self.purchase(held).period_end());
-            let share = left.as_millis() as f64 / length.as_millis() as f64;
-            transaction.price_cents = (transaction.price_cents as f64 * share).ceil() as u64;
-            transaction.starts_at = old.transaction.starts_at;
-            ends_at = old.ends_at;
-        }
-        let notice = if store == Store::PlayStore { Notice::InitialPurchase } else { self.renewal_notice(held) };
-
-        self.end_now(held);
-        self.announce(held, Notice::ProductChange { to: (store == Store::AppStore).then_some(product) });
-        // The charge goes through, so the card works.
-        self.purchase(held).failure = None;
-        let successor = self.continue_with(held, Period::new(transaction, ends_at));
-        self.announce_charge(successor, notice);
-    }
-}
-
-/// The App Store's rule, and the default elsewhere. `None` if there is no changing between the two.
-fn usual_timing(from: &Product, to: &Product) -> Option<Timing> {
-    let (old, new) = (from.subscription.as_ref()?, to.subscription.as_ref()?);
-    let immediate = new.tier > old.tier || (new.tier == old.tier && new.period == old.period);
-    (from.id != to.id && old.group == new.group).then_some(if immediate { Timing::Now } else { Timing::Deferred })
 }

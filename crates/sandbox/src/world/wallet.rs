@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use rand::RngExt;
 
 use super::account::{Account, Held};
-use super::purchase::Period;
+use super::period::Period;
 use crate::ActionError;
 use crate::event::{Adjustment, CurrencyChange, CurrencySource, Detail};
 
@@ -102,10 +102,18 @@ impl Account<'_> {
     pub fn claw_back_grants(&mut self, held: Held) {
         let now = self.now;
         let period = self.purchase(held).latest().clone();
-        let unexpired = grants_of(&period).into_iter().filter(|lot| lot.expires_at > now);
-        let taken = self.change_wallet(CurrencySource::InAppPurchase(period.transaction), |wallet| {
-            unexpired.flat_map(|lot| wallet.take(&lot.currency, lot.amount)).collect()
-        });
+        let mut granted = grants_of(&period);
+        granted.retain(|lot| lot.expires_at > now);
+        let take =
+            |wallet: &mut Wallet| granted.iter().flat_map(|lot| wallet.take(&lot.currency, lot.amount)).collect();
+        let source = CurrencySource::InAppPurchase(period.transaction);
+        let taken: Vec<Lot> = if self.config.readings.nominal_currency_refund {
+            let taken: Vec<Lot> = take(&mut self.customer.wallet);
+            self.report_whole_grant(source, &granted, &taken);
+            taken
+        } else {
+            self.change_wallet(source, take)
+        };
         self.purchase(held).clawback = taken;
     }
 
@@ -140,26 +148,49 @@ impl Account<'_> {
             let balance_after = self.customer.wallet.balance(&currency);
             (balance_after != before).then_some(Adjustment { currency, amount: balance_after - before, balance_after })
         };
-        let adjustments: Vec<_> = touched.into_iter().filter_map(adjustment).collect();
+        let adjustments = touched.into_iter().filter_map(adjustment).collect();
+        self.report(source, adjustments);
+        result
+    }
 
+    /// Reports a refund as if all that was granted had still been there to take.
+    fn report_whole_grant(&mut self, source: CurrencySource, granted: &[Lot], taken: &[Lot]) {
+        let total = |lots: &[Lot]| lots.iter().map(|lot| lot.amount).sum::<i64>();
+        self.customer.untold.currency |= total(taken) != total(granted);
+        let adjustment = |lot: &Lot| Adjustment {
+            currency: lot.currency.clone(),
+            amount: -lot.amount,
+            balance_after: self.customer.wallet.balance(&lot.currency),
+        };
+        let adjustments = granted.iter().map(adjustment).collect();
+        self.report(source, adjustments);
+    }
+
+    fn report(&mut self, source: CurrencySource, adjustments: Vec<Adjustment>) {
         if adjustments.is_empty() {
-            return result;
+            return;
         }
-        if matches!(source, CurrencySource::ServerApi) && !self.config.echo_api_currency {
+        let is_silent = match source {
+            CurrencySource::ServerApi => !self.config.readings.echo_api_currency,
+            CurrencySource::Expiration => self.config.readings.silent_currency_expiry,
+            CurrencySource::InAppPurchase(_) | CurrencySource::AdminApi => false,
+        };
+        if is_silent {
             self.customer.untold.currency = true;
         } else {
             let change = CurrencyChange { id: self.dice.random(), source, adjustments };
             self.emit(Detail::Currency(change.into()));
         }
-        result
     }
 }
 
-/// In proportion to the charge, which leaves nothing for trials, shared copies and unpaid periods.
+/// In proportion to the charge, which leaves nothing for trials, shared copies and unpaid periods. A raised
+/// price buys no more.
 fn grants_of(period: &Period) -> Vec<Lot> {
     let product = &period.transaction.product;
+    let list_price = u64::from(product.price_cents) * u64::from(period.transaction.quantity);
     let share = |amount: u32| {
-        let paid_for = u128::from(amount) * u128::from(period.transaction.price_cents);
+        let paid_for = u128::from(amount) * u128::from(period.transaction.price_cents.min(list_price));
         paid_for.div_ceil(product.price_cents.into()).min(MAX_BALANCE as u128) as i64
     };
     let lots = product.grants.iter().map(|grant| Lot {

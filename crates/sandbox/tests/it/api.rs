@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use steadycat_sandbox::{ApiConfig, Environment, Permission};
 
 use crate::lifecycles::populated;
-use crate::support::{ANONYMOUS, Answer, Served, column, day, send, truth};
+use crate::support::{ANONYMOUS, Answer, Served, column, day, day_ms, row, send, truth};
 
 async fn v1(served: &Served, user: &str) -> Answer {
     send(served.request(Method::GET, &format!("/v1/subscribers/{user}"), ApiConfig::V1_KEY)).await
@@ -68,6 +68,52 @@ async fn subscriptions_show_their_standing() {
         let shown = json!([found["status"], found["auto_renewal_status"], found["gives_access"]]);
         assert_eq!(shown, json!([status, renewal, access]), "{steps}");
     }
+}
+
+#[tokio::test]
+async fn after_an_early_charge_the_top_level_is_still_the_running_period() {
+    let served = Served::after("wait 0s").await;
+    let events = served.play("a", "purchase product=pro_monthly trial=true; wait 6d 20h; cancel");
+    let found = served.subscription().await;
+    assert_eq!(
+        row(&found, "status store_subscription_identifier current_period_ends_at ends_at"),
+        json!(["trialing", events[0]["transaction_id"], day_ms(7), day_ms(37)])
+    );
+    let next = json!({
+        "status": "active",
+        "auto_renewal_status": "will_not_renew",
+        "store_subscription_identifier": events[1]["transaction_id"],
+        "current_period_starts_at": day_ms(7),
+        "current_period_ends_at": day_ms(37),
+    });
+    assert_eq!(found["pending_changes"], next);
+
+    served.play("a", "wait 4h");
+    assert_eq!(row(&served.subscription().await, "status pending_changes"), json!(["active", null]));
+}
+
+#[tokio::test]
+async fn a_waiting_change_shows_only_what_will_differ() {
+    let served = Served::after("purchase product=pro_monthly; change_product to=pro_annual").await;
+    let mut pending = served.subscription().await["pending_changes"].take();
+    pending["product"] = pending["product"]["store_identifier"].take();
+    let next = json!({
+        "product": "pro_annual",
+        "auto_renewal_status": "will_renew",
+        "current_period_starts_at": day_ms(30),
+        "current_period_ends_at": day_ms(395),
+    });
+    assert_eq!(pending, next);
+}
+
+#[tokio::test]
+async fn what_has_expired_or_been_refunded_lists_no_entitlements() {
+    for (steps, listed) in [("cancel", json!(["pro"])), ("expire", json!([])), ("refund", json!([]))] {
+        let served = Served::after(&format!("purchase product=pro_monthly; {steps}")).await;
+        assert_eq!(served.subscription().await["entitlements"], listed, "{steps}");
+    }
+    let served = Served::after("purchase product=lifetime; refund").await;
+    assert_eq!(served.all("/customers/a/purchases").await[0]["entitlements"]["items"], json!([]));
 }
 
 #[tokio::test]
@@ -150,7 +196,8 @@ async fn v1_creates_the_customers_that_it_is_asked_for() {
 async fn grants_and_attributes_can_be_written() {
     let served = Served::after("purchase product=coins_100").await;
     let pro = served.all("/entitlements?expand=items.product").await.remove(0);
-    assert_eq!(pro["products"]["items"].as_array().unwrap().len(), 12);
+    assert_eq!(pro["products"]["items"].as_array().unwrap().len(), 20);
+    assert_eq!(pro["state"], "active");
 
     for days in [5, 9] {
         let grant = json!({ "entitlement_id": pro["id"], "expires_at": day(days).as_millisecond() });

@@ -88,3 +88,13 @@ async fn a_write_that_timed_out_was_applied_and_is_safe_to_retry() {
         assert_eq!(truth(&served.sandbox.world(), "a").balances["CRD"], 70);
     }
 }
+
+#[tokio::test]
+async fn a_locked_resource_says_how_long_to_wait() {
+    let served = Served::after("purchase product=pro_monthly").await;
+    served.sandbox.add_fault(Fault::Locked { backoff_ms: 250 }.for_next(1));
+    let answer = served.get(SUBSCRIPTIONS).await;
+    assert_eq!(answer.error(), (423, "resource_locked_error"));
+    assert_eq!((&answer.body["backoff_ms"], &answer.body["retryable"]), (&json!(250), &json!(true)));
+    assert_eq!(served.get(SUBSCRIPTIONS).await.status, 200);
+}

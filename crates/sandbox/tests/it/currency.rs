@@ -1,7 +1,6 @@
 use serde_json::{Value, json};
-use steadycat_sandbox::WorldConfig;
 
-use crate::support::{column, play, truth, world, world_with};
+use crate::support::{column, play, truth, world, world_reading};
 
 #[track_caller]
 fn check(steps: &str, expected_amounts: &[i64], expected_balance: i64) {
@@ -16,7 +15,7 @@ fn check(steps: &str, expected_amounts: &[i64], expected_balance: i64) {
 fn payments_grant_in_proportion_to_the_charge() {
     check("purchase product=coins_100 quantity=3", &[300], 300);
     check("purchase product=premium_monthly family_shared=true", &[], 0);
-    check("purchase product=pro_monthly store=stripe; wait 15d; change_product to=premium_monthly", &[26], 26);
+    check("purchase product=pro_monthly store=stripe; wait 15d; change_product to=premium_monthly", &[13], 26);
     check("purchase product=premium_monthly store=stripe; fail_billing past_due=true", &[50, -50], 0);
 }
 
@@ -43,7 +42,7 @@ fn a_refund_stops_at_zero_and_its_reversal_returns_what_it_took() {
 fn api_spends_echo_only_when_switched_on() {
     let steps = "grant_currency currency=GEM amount=9; spend_currency currency=GEM amount=4";
     for (echo_api_currency, sources) in [(false, json!(["admin_api"])), (true, json!(["admin_api", "server_api"]))] {
-        let mut world = world_with(WorldConfig { echo_api_currency, ..WorldConfig::default() });
+        let mut world = world_reading(&format!("echo_api_currency={echo_api_currency}"));
         assert_eq!(column(&play(&mut world, "a", steps), "source"), sources);
         assert_eq!(world.webhook_coverage("a").balances, echo_api_currency);
     }

@@ -52,11 +52,11 @@ async fn retries_on_schedule_with_the_same_body_and_a_fresh_signature() {
     let clock = move || Timestamp::from_second(seconds.fetch_add(1000, Ordering::Relaxed)).unwrap();
     let mut courier = courier_with_one_event(sender(&server).with_signature_clock(clock), &DeliveryPlan::default());
 
-    let mut attempts = courier.deliver_due(START + Interval::minutes(14)).await;
-    assert_eq!((attempts.len(), courier.next_due()), (2, Some(START + Interval::minutes(15))));
+    let mut attempts = courier.deliver_due(START + Interval::minutes(7)).await;
+    assert_eq!((attempts.len(), courier.next_due()), (2, Some(START + Interval::seconds(450))));
     attempts.extend(courier.deliver_all().await);
     let times: Vec<_> = attempts.iter().map(|attempt| Interval::between(START, attempt.at)).collect();
-    assert_eq!(times, [0, 5, 15, 35, 75, 155].map(Interval::minutes));
+    assert_eq!(times, [0, 150, 450, 1050, 2250, 4650].map(Interval::seconds));
     assert!(attempts[5].gave_up() && courier.next_due().is_none());
 
     for ((headers, body), signed_at) in received.lock().iter().zip_eq([0, 1000, 2000, 3000, 4000, 5000]) {

@@ -1,12 +1,16 @@
 mod api;
 mod api_faults;
+mod changes;
 mod control;
+mod credits;
 mod currency;
 mod delivery;
 mod identity;
 mod lifecycles;
+mod readings;
 mod refusals;
 mod scenarios;
+mod stores;
 mod subscriptions;
 mod support;
 mod toy_app;

@@ -6,6 +6,7 @@ use crate::support::{play, truth, try_play, world};
 #[test]
 fn impossible_actions_name_their_cause_and_change_nothing() {
     let monthly = "purchase product=pro_monthly";
+    let on_play = "purchase product=pro_monthly store=play_store";
     let unsupported = |store, feature| Unsupported { store, feature };
     let cases = [
         ("wait 1d", "purchase product=gold", UnknownProduct("gold".into())),
@@ -23,6 +24,37 @@ fn impossible_actions_name_their_cause_and_change_nothing() {
         (monthly, "purchase product=pro_annual", AlreadyOwned("pro_monthly".into())),
         (monthly, "pause length=7d", unsupported(Store::AppStore, "pausing")),
         (monthly, "decline_card past_due=true", unsupported(Store::AppStore, "staying past due")),
+        ("wait 1d", "purchase product=pro_monthly commitment=true", NoCommitmentPlan("pro_monthly".into())),
+        (
+            "wait 1d",
+            "purchase product=pro_annual store=stripe commitment=true",
+            unsupported(Store::Stripe, "commitment plans"),
+        ),
+        ("wait 1d", "purchase product=lifetime store=stripe incomplete=true", NeedsFirstCharge("incomplete")),
+        (
+            "wait 1d",
+            "purchase product=pro_annual renewal_blocked=true",
+            unsupported(Store::AppStore, "blocked renewals"),
+        ),
+        ("wait 1d", "temporary_grant product=coins_100", NoEntitlement("coins_100".into())),
+        ("wait 1d", "temporary_grant product=lifetime confirmed_after=25h", OutageTooLong),
+        (monthly, "temporary_grant product=pro_monthly", AlreadyOwned("pro_monthly".into())),
+        (monthly, "consent", NoPriceIncrease),
+        (monthly, "decline_card unpaid=true grace=3d", SeveralDeclines),
+        (monthly, "decline_card unpaid=true", unsupported(Store::AppStore, "staying unpaid")),
+        (monthly, "change_product to=pro_annual mode=deferred", unsupported(Store::AppStore, "replacement modes")),
+        (on_play, "change_product to=pro_annual mode=charge_prorated_price", NotProratable),
+        (
+            "purchase product=premium_monthly store=play_store",
+            "change_product to=pro_monthly mode=charge_prorated_price",
+            NotProratable,
+        ),
+        (on_play, "change_product to=pro_annual mode=deferred timing=now", TimingFixed(Timing::Deferred)),
+        (
+            "purchase product=pro_monthly store=rc_billing",
+            "change_product to=pro_annual timing=now",
+            TimingFixed(Timing::Deferred),
+        ),
         (monthly, "uncancel", NotCancelled),
         (monthly, "recover", WrongStanding("active")),
         (monthly, "reverse_refund", NotRefunded),

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
-use steadycat_sandbox::{Clock, Environment, Interval, World, WorldConfig};
+use steadycat_sandbox::{Clock, Environment, Interval, World};
 
-use crate::support::{START, column, day, play, truth, world, world_with};
+use crate::support::{START, column, day, day_of, outline, play, truth, world, world_reading};
 
 /// Each event as `TYPE(reason)@day`, currency aside, and the day on which `pro` ends.
 #[track_caller]
@@ -9,20 +9,11 @@ fn check(store: &str, steps: &str, expected_events: &str, expected_end: Option<i
     let mut world = world();
     let mut events = play(&mut world, "a", &format!("purchase product=pro_monthly store={store}{steps}"));
     events.retain(|event| event["type"] != "VIRTUAL_CURRENCY_TRANSACTION");
-    let brief = |event: &Value| {
-        let reason = event["cancel_reason"].as_str().or(event["expiration_reason"].as_str());
-        let reason = reason.map(|reason| format!("({reason})")).unwrap_or_default();
-        format!("{}{reason}@{}", event["type"].as_str().unwrap(), day_of(&event["event_timestamp_ms"]))
-    };
     assert_eq!(events[0]["type"], "INITIAL_PURCHASE");
-    assert_eq!(events[1..].iter().map(brief).collect::<Vec<_>>().join(" "), expected_events);
+    assert_eq!(outline(&events[1..]), expected_events);
     let end = truth(&world, "a").entitlements.get("pro").map(|access| access.expires_at.unwrap().as_millisecond());
     assert_eq!(end.map(|end| day_of(&end.into())), expected_end);
     events
-}
-
-fn day_of(millis: &Value) -> i64 {
-    (millis.as_i64().unwrap() - START.as_millisecond()) / 86_400_000
 }
 
 #[test]
@@ -107,7 +98,7 @@ fn a_refund_ends_access_at_once_and_can_be_reversed() {
     check("app_store", "; wait 3d; refund; wait 1d; reverse_refund", &format!("{refund} REFUND_REVERSED@4"), Some(30));
     check("app_store", "; wait 3d; refund; wait 40d; reverse_refund", &format!("{refund} REFUND_REVERSED@43"), None);
 
-    let mut world = world_with(WorldConfig { expiration_after_refund: true, ..WorldConfig::default() });
+    let mut world = world_reading("expiration_after_refund");
     let events = play(&mut world, "a", "purchase product=pro_monthly; refund");
     assert_eq!(column(&events, "type"), json!(["INITIAL_PURCHASE", "CANCELLATION", "EXPIRATION"]));
 }
@@ -136,12 +127,12 @@ fn each_store_changes_product_at_once_in_its_own_way() {
         (&json!("pro_monthly"), &json!("premium_monthly"))
     );
 
-    let play = check("play_store", upgrade, "PRODUCT_CHANGE@15 INITIAL_PURCHASE@15", Some(45));
+    let play = check("play_store", upgrade, "PRODUCT_CHANGE@15 INITIAL_PURCHASE@15", Some(52));
     assert_eq!((play[1].get("new_product_id"), day_of(&play[1]["expiration_at_ms"])), (None, 15));
     assert_ne!(play[2]["original_transaction_id"], play[0]["original_transaction_id"]);
 
     let stripe = check("stripe", upgrade, "PRODUCT_CHANGE@15 RENEWAL@15", Some(30));
-    assert_eq!((&stripe[2]["purchased_at_ms"], &stripe[2]["price"]), (&stripe[0]["purchased_at_ms"], &json!(10.0)));
+    assert_eq!((&stripe[2]["purchased_at_ms"], &stripe[2]["price"]), (&stripe[0]["purchased_at_ms"], &json!(5.0)));
 }
 
 #[test]

@@ -1,10 +1,11 @@
 use jiff::Timestamp;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder};
-use serde_json::Value;
+use serde_json::{Value, json};
 use steadycat_revenuecat::http::client_builder;
 use steadycat_sandbox::{
-    Action, ActionError, ApiConfig, Clock, Environment, Event, Interval, Sandbox, Server, Truth, World, WorldConfig,
+    Action, ActionError, ApiConfig, Catalogue, Clock, Environment, Event, Interval, Readings, Sandbox, Server, Truth,
+    World, WorldConfig,
 };
 
 /// On a whole minute.
@@ -17,6 +18,42 @@ pub fn world() -> World {
 
 pub fn world_with(config: WorldConfig) -> World {
     World::with_config(config, Clock::Frozen(START))
+}
+
+/// Sells the three tiers, and has the switches that `names` lists turned on.
+pub fn world_reading(names: &str) -> World {
+    let choices: Vec<_> = names.split_whitespace().map(|name| name.parse().unwrap()).collect();
+    world_with(WorldConfig {
+        seed: 0,
+        catalogue: Catalogue::with_tiers(),
+        readings: Readings::default().choose(&choices, 0),
+    })
+}
+
+/// The events of `a`'s steps under these readings, currency aside.
+#[track_caller]
+pub fn purchase_events(readings: &str, steps: &str) -> Vec<Value> {
+    let mut events = play(&mut world_reading(readings), "a", steps);
+    events.retain(|event| event["type"] != "VIRTUAL_CURRENCY_TRANSACTION");
+    events
+}
+
+/// Each event as `TYPE(reason)@day`.
+pub fn outline(events: &[Value]) -> String {
+    let brief = |event: &Value| {
+        let reason = event["cancel_reason"].as_str().or(event["expiration_reason"].as_str());
+        let reason = reason.map(|reason| format!("({reason})")).unwrap_or_default();
+        format!("{}{reason}@{}", event["type"].as_str().unwrap(), day_of(&event["event_timestamp_ms"]))
+    };
+    events.iter().map(brief).collect::<Vec<_>>().join(" ")
+}
+
+pub fn day_of(millis: &Value) -> i64 {
+    (millis.as_i64().unwrap() - START.as_millisecond()) / 86_400_000
+}
+
+pub fn day_ms(days: u64) -> i64 {
+    day(days).as_millisecond()
 }
 
 pub fn day(days: u64) -> Timestamp {
@@ -60,6 +97,11 @@ pub fn column(objects: &[Value], key: &str) -> Value {
     objects.iter().map(|object| object[key].clone()).collect()
 }
 
+/// The values of the keys that `keys` lists.
+pub fn row(object: &Value, keys: &str) -> Value {
+    keys.split(' ').map(|key| object[key].clone()).collect()
+}
+
 pub struct Served {
     pub sandbox: Sandbox,
     pub server: Server,
@@ -80,9 +122,37 @@ impl Served {
 
     /// With one customer, `a`, who has taken these steps.
     pub async fn after(steps: &str) -> Self {
-        let served = Self::start(world()).await;
+        Self::reading("", steps).await
+    }
+
+    /// As `after`, under these readings.
+    pub async fn reading(names: &str, steps: &str) -> Self {
+        let served = Self::start(world_reading(names)).await;
         served.play("a", steps);
         served
+    }
+
+    /// The newest of `a`, with its entitlements as a list of lookup keys.
+    pub async fn subscription(&self) -> Value {
+        let mut found = self.all("/customers/a/subscriptions").await.pop().unwrap();
+        found["entitlements"] = column(found["entitlements"]["items"].as_array().unwrap(), "lookup_key");
+        found
+    }
+
+    /// Of `a`'s newest subscription.
+    pub async fn transactions(&self) -> Vec<Value> {
+        self.all(&format!("/subscriptions/{}/transactions", self.subscription().await["id"].as_str().unwrap())).await
+    }
+
+    /// When each of `a`'s ends.
+    pub async fn active_entitlements(&self) -> Value {
+        column(&self.all("/customers/a/active_entitlements").await, "expires_at")
+    }
+
+    /// Whether `a` truly has `pro`, and whether webhooks can tell.
+    pub fn access_and_coverage(&self) -> Value {
+        let world = self.sandbox.world();
+        json!([truth(&world, "a").is_active("pro"), world.webhook_coverage("a").access])
     }
 
     #[track_caller]

@@ -18,8 +18,8 @@ use crate::provider::Provider;
 use crate::state::Question;
 use crate::suite::Case;
 
-/// RevenueCat's five minutes become 50 ms.
-const RETRY_SPEED_UP: u32 = 6_000;
+/// RevenueCat's first wait, of 150 seconds, becomes 50 ms.
+const RETRY_SPEED_UP: u32 = 3_000;
 
 pub struct Bench<'a> {
     pub app: App<'a>,

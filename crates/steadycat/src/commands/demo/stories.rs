@@ -16,7 +16,8 @@ pub fn play() -> Result<Vec<Story>> {
     let monthly = || Action::purchase("pro_monthly");
     let (expire, refund) = (|| Action::Expire(Target::LATEST), Action::Refund(Target::LATEST));
     let fail = Action::FailBilling(Decline { grace: Some(Interval::days(16)), ..Decline::default() });
-    let upgrade = Action::ChangeProduct { to: "premium_monthly".into(), timing: None, target: Target::LATEST };
+    let upgrade =
+        Action::ChangeProduct { to: "premium_monthly".into(), timing: None, mode: None, target: Target::LATEST };
     let restore =
         Action::Restore { from: "old-phone".into(), store: Default::default(), environment: Default::default() };
     let plots = [

@@ -6,7 +6,7 @@ use steadycat_sandbox::{
     ApiConfig, App, AppConfig, Clock, Interval, Sandbox, Scenario, Server, Workflow, World, fresh_user_id,
 };
 
-use super::{DEFAULT_PORT, SeedArg, WebhookCredentials, listen};
+use super::{DEFAULT_PORT, ReadingsArg, SeedArg, WebhookCredentials, listen};
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -17,6 +17,8 @@ pub struct RunArgs {
     keep_ids: bool,
     #[command(flatten)]
     seed: SeedArg,
+    #[command(flatten)]
+    readings: ReadingsArg,
     #[command(flatten, next_help_heading = "The app under test")]
     app: AppArgs,
 }
@@ -64,7 +66,8 @@ struct AppArgs {
 }
 
 pub async fn run_scenarios(args: RunArgs) -> Result<bool> {
-    let scenarios: Vec<_> = args.files.iter().map(|path| Scenario::load(path)).collect::<Result<_, _>>()?;
+    let mut scenarios: Vec<_> = args.files.iter().map(|path| Scenario::load(path)).collect::<Result<_, _>>()?;
+    scenarios.iter_mut().for_each(|scenario| scenario.readings.extend_from_slice(&args.readings.choices));
     let (sandbox, _server, app) = args.app.set_up().await?;
     let (first_seed, mut all_passed) = (args.seed.or_fresh(), true);
     for (scenario, number) in scenarios.iter().zip(0..) {

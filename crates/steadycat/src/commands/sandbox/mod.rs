@@ -5,7 +5,7 @@ mod serve;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use steadycat_sandbox::{Sandbox, Server};
+use steadycat_sandbox::{ReadingChoice, Sandbox, Server};
 
 const DEFAULT_PORT: u16 = 8787;
 
@@ -58,6 +58,13 @@ impl SeedArg {
     fn or_fresh(&self) -> u64 {
         self.seed.unwrap_or_else(|| rand::random::<u32>().into())
     }
+}
+
+#[derive(clap::Args)]
+struct ReadingsArg {
+    /// How to read RevenueCat's documents where they leave a choice: `seeded`, NAME or NAME=false; later words win
+    #[arg(long = "readings", value_name = "WORDS", value_delimiter = ',')]
+    choices: Vec<ReadingChoice>,
 }
 
 // Never from the environment: on a production host, that holds the secrets of a server on loopback.

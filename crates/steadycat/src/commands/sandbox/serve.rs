@@ -5,10 +5,10 @@ use anyhow::Result;
 use reqwest::Url;
 use steadycat_sandbox::{
     ApiConfig, Catalogue, Clock, Courier, DeliveryPlan, Endpoint, Interval, Lifecycles, Population, RateLimits,
-    Sandbox, Sender, World, WorldConfig, relay,
+    Readings, Sandbox, Sender, World, WorldConfig, relay,
 };
 
-use super::{DEFAULT_PORT, SeedArg, WebhookCredentials, listen};
+use super::{DEFAULT_PORT, ReadingsArg, SeedArg, WebhookCredentials, listen};
 
 const HISTORY: Interval = Interval::days(90);
 
@@ -28,6 +28,8 @@ pub struct ServeArgs {
     /// Start with the clock stopped this long ago, so that a history can end at the present
     #[arg(long, value_name = "TIME")]
     frozen_ago: Option<Interval>,
+    #[command(flatten)]
+    readings: ReadingsArg,
     /// Send a webhook for currency changes made through the API
     #[arg(long)]
     echo_api_currency: bool,
@@ -67,6 +69,9 @@ pub async fn run(args: ServeArgs) -> Result<()> {
         v1_key = config.v1_key,
         v2_key = config.v2_key,
     );
+    if !args.readings.choices.is_empty() {
+        println!("Readings: {}", sandbox.world().config().readings.switched_on().join(","));
+    }
     let deliver = async {
         let Some(sender) = sender else { return std::future::pending().await };
         // A reader that has gone away is no reason to stop delivering.
@@ -79,11 +84,14 @@ pub async fn run(args: ServeArgs) -> Result<()> {
 }
 
 fn world(args: &ServeArgs) -> Result<World> {
+    let seed = args.seed.or_fresh();
+    let mut readings = Readings::default().choose(&args.readings.choices, seed);
+    readings.echo_api_currency |= args.echo_api_currency;
+    readings.expiration_after_refund |= args.expiration_after_refund;
     let config = WorldConfig {
-        seed: args.seed.or_fresh(),
+        seed,
         catalogue: args.catalogue.as_deref().map(Catalogue::load).transpose()?.unwrap_or_default(),
-        echo_api_currency: args.echo_api_currency,
-        expiration_after_refund: args.expiration_after_refund,
+        readings,
     };
     let present = Clock::frozen_ago(args.frozen_ago.unwrap_or_default()).now();
     let mut world = World::with_config(config, Clock::Frozen(present - HISTORY));
