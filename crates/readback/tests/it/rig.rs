@@ -24,8 +24,14 @@ impl Rig {
 
     pub async fn configured(database: &TestDatabase, configure: impl FnOnce(&mut Config)) -> Self {
         let clock = Clock::Frozen("2026-01-01T00:00:00Z".parse().unwrap());
-        let world =
-            World::with_config(WorldConfig { seed: 1, echo_api_currency: true, ..WorldConfig::default() }, clock);
+        let world = World::with_config(
+            WorldConfig {
+                seed: 1,
+                readings: steadycat_sandbox::Readings { echo_api_currency: true, ..Default::default() },
+                ..WorldConfig::default()
+            },
+            clock,
+        );
         let sandbox = Sandbox::new(world, ApiConfig::default());
         let api = sandbox.start().await.unwrap();
         let project = Project { origin: api.url(""), id: ApiConfig::PROJECT_ID.into(), key: ApiConfig::V2_KEY.into() };

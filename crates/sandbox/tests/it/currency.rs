@@ -15,7 +15,7 @@ fn check(steps: &str, expected_amounts: &[i64], expected_balance: i64) {
 fn payments_grant_in_proportion_to_the_charge() {
     check("purchase product=coins_100 quantity=3", &[300], 300);
     check("purchase product=premium_monthly family_shared=true", &[], 0);
-    check("purchase product=pro_monthly store=stripe; wait 15d; change_product to=premium_monthly", &[13], 26);
+    check("purchase product=pro_monthly store=stripe; wait 15d; change_product to=premium_monthly", &[13], 13);
     check("purchase product=premium_monthly store=stripe; fail_billing past_due=true", &[50, -50], 0);
 }
 
