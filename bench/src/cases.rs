@@ -33,7 +33,7 @@ pub fn run(bench: &Bench) {
                 config,
                 Clock::new(move || Time::from_millis(start + hours * 3_600_000)),
             );
-            engine.inspect(|engine| engine.start_campaigns().unwrap()).unwrap()
+            engine.inspect(|engine| engine.adopt_settings().unwrap()).unwrap()
         };
         let engine = open(0);
         let cancel = |number| {

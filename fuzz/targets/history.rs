@@ -74,6 +74,7 @@ fn answers<'a>(bodies: impl Iterator<Item = &'a String>) -> Vec<Option<CustomerV
     let currencies = [("credits".into(), Currency { products, ..Currency::default() })].into();
     let (database, config) = (TestDatabase::sqlite(), Config { currencies, ..Config::default() });
     let engine = Engine::open(database.url.parse().unwrap(), config, Clock::new(|| Time::from_millis(NOW))).unwrap();
+    engine.adopt_settings().unwrap();
     for body in bodies {
         engine.receive(&[Delivery::parse(body.clone().into(), Source::Webhook, engine.now()).unwrap()]).unwrap();
         engine.apply_pending().unwrap();

@@ -76,7 +76,7 @@ impl Population {
         let settings = Settings::from_file_alone(&file).unwrap();
         let open = |clock| steadycat_server::open_engine(&settings, clock).unwrap();
         let start = Time::from_millis(self.bodies[0].0);
-        open(Clock::new(move || start)).start_campaigns().unwrap();
+        open(Clock::new(move || start)).adopt_settings().unwrap();
         let engine = open(Clock::system());
         let mut batches = self.bodies.chunks(BATCH);
         let mut apply = || {

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::join::{Joined, join};
+use crate::payment::ANNOUNCED_TOGETHER;
 use crate::{Customer, Environment, EventId, Purchase, PurchaseKey, Renewal, Standing, Time, UserId};
 
 /// The settings that access depends on. They apply when it is read, so changing them needs no rebuild.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     /// How long a renewing production subscription keeps access while its RENEWAL is on its way.
     pub leeway: Duration,
@@ -93,6 +96,8 @@ pub struct Holdings {
     pub subscriptions: Vec<Subscription>,
     /// A read lacks what a recent event announced.
     pub unconfirmed: bool,
+    /// When the first change that a read showed falls due.
+    pub change_due_at: Option<Time>,
 }
 
 impl Holdings {
@@ -138,12 +143,16 @@ impl Holdings {
         );
         joined.sort_by_key(|it| (it.standing.terms.start, it.key));
 
-        for purchase @ &Joined { key, ref standing, ref outgoing, unconfirmed } in &joined {
+        for purchase @ &Joined { key, ref standing, ref outgoing, unconfirmed, change_due_at } in &joined {
             let candidates = if standing.renewal == Renewal::Changing { &joined[..] } else { &[] };
             let successors = candidates.iter().filter(|other| replaces(other, purchase));
             let replaced_at = successors.map(|successor| successor.standing.terms.start).max();
             let awaits_renewal = environment == Environment::Production && replaced_at.is_none();
             let mut standing = standing.clone();
+            if let Some(at) = replaced_at_once(purchase, purchases) {
+                standing.terms.end = standing.terms.end.map(|end| end.min(at));
+                standing.renewal = Renewal::Off;
+            }
             if standing.terms.next_product.is_some() && standing.terms.end.is_some_and(|end| replaced_at >= Some(end)) {
                 // The payment that grace was waiting for has bought the announced product.
                 standing.terms.grace_end = None;
@@ -161,6 +170,11 @@ impl Holdings {
             }
             holdings.subscriptions.push(Subscription { key: key.clone(), standing, access });
             holdings.unconfirmed |= unconfirmed;
+            holdings.change_due_at = holdings.change_due_at.into_iter().chain(change_due_at).min();
+        }
+        if environment == Environment::Production {
+            customer.temporary.decisions(now).for_each(|(name, decision)| holdings.offer(name, decision));
+            holdings.unconfirmed |= customer.temporary.is_unconfirmed();
         }
         holdings
     }
@@ -184,13 +198,28 @@ impl Holdings {
     }
 }
 
+/// On Play, the PRODUCT_CHANGE of an immediate change may still state the old end. A successor begins when it is sent.
+fn replaced_at_once(outgoing: &Joined<'_>, purchases: &[&Purchase]) -> Option<Time> {
+    let old = purchases.iter().find(|purchase| purchase.key == *outgoing.key)?;
+    let (changed_at, terms) = (old.changed_at()?, &outgoing.standing.terms);
+    let is_subscription_beside = |other: &&&Purchase| {
+        (other.key.environment, &other.key.store) == (old.key.environment, &old.key.store)
+            && !other.standing().is_one_time()
+    };
+    let starts = purchases.iter().filter(is_subscription_beside).filter_map(|other| other.first_start());
+    let is_successor = |&start: &Time| {
+        start.is_within(ANNOUNCED_TOGETHER, changed_at) && terms.start < start && Some(start) < terms.end
+    };
+    starts.filter(is_successor).min()
+}
+
 /// Play starts a changed product as a new purchase. Once that is here, the old one has no renewal to wait for.
 fn replaces(successor: &Joined<'_>, outgoing: &Joined<'_>) -> bool {
     let (new, old) = (&successor.standing.terms, &outgoing.standing.terms);
     // Apple keeps the original transaction, so there another one is another subscription. A read gives none.
     let may_be_one = !outgoing.key.store.is_apple() || successor.key.is_observed() || outgoing.key.is_observed();
     successor.standing.renewal != Renewal::Never
-        && successor.key.store == outgoing.key.store
+        && successor.key.store.may_be(&outgoing.key.store)
         && may_be_one
         && new.start > old.start
         && new.family_shared == old.family_shared

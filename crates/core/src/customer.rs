@@ -3,6 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::ownership::StoreUse;
+use crate::temporary::TemporaryGrants;
 use crate::{Custody, Identity, Lists, PurchaseKey, ReadStamp, Transfer, UserId, is_default};
 
 /// Who a customer is, and the transfers they took part in. Their purchases are kept apart, one by one.
@@ -23,6 +24,8 @@ pub struct Customer {
     subscription_reads: BTreeMap<UserId, ReadStamp>,
     #[serde(default, skip_serializing_if = "is_default")]
     one_time_reads: BTreeMap<UserId, ReadStamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub temporary: TemporaryGrants,
 }
 
 impl Customer {
@@ -33,12 +36,13 @@ impl Customer {
 
     /// Notes that the customer had a transferable purchase. Returns whether that was news.
     pub fn record_purchase(&mut self, key: &PurchaseKey, custody: &Custody) -> bool {
-        self.use_store(StoreUse {
-            environment: key.environment,
-            store: key.store.clone(),
-            user: custody.user.clone(),
-            since: custody.since,
-        })
+        !key.store.is_unknown()
+            && self.use_store(StoreUse {
+                environment: key.environment,
+                store: key.store.clone(),
+                user: custody.user.clone(),
+                since: custody.since,
+            })
     }
 
     /// Returns whether that was news.
@@ -68,6 +72,7 @@ impl Customer {
         self.subscription_reads.extend(other.subscription_reads);
         self.one_time_reads.extend(other.one_time_reads);
         self.identity.merge(other.identity);
+        self.temporary.merge(other.temporary);
         self.troubled |= other.troubled;
         self.transfers.extend(other.transfers);
         for used in other.stores {

@@ -110,6 +110,7 @@ impl Holdings {
             }
         };
         let recheck = self.unconfirmed.then(|| (read_at + RECHECK_AFTER, Trigger::Recheck));
-        self.subscriptions.iter().filter_map(risk).chain(recheck).min()
+        let change = self.change_due_at.map(|due_at| (due_at, Trigger::ChangeDue));
+        self.subscriptions.iter().filter_map(risk).chain(recheck).chain(change).min()
     }
 }

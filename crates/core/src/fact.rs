@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,15 @@ pub struct Fact {
     /// Ids of one customer; for a transfer, of the receiver.
     pub users: Vec<UserId>,
     pub news: News,
+}
+
+/// A fact, and how it reached us.
+#[derive(Clone, Copy)]
+pub struct Heard<'a> {
+    pub id: &'a EventId,
+    pub fact: &'a Fact,
+    pub received_at: Time,
+    pub imported: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -69,6 +79,15 @@ pub struct PurchaseEvent {
     pub price_usd_micros: Option<i64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub quantity: Option<u32>,
+}
+
+impl PurchaseEvent {
+    /// Play turns renewal off for plans that it may not renew by itself, such as dear ones in India. That arrives as a
+    /// billing error straight after a successful payment, and only means that the plan will not renew.
+    pub(crate) fn meaning(&self, at: Option<Time>) -> Change {
+        let just_paid = self.key.store.is_play() && at.is_some_and(|at| self.terms.is_in_first_half(at));
+        if self.change == Change::CancelledUnpaid && just_paid { Change::Cancelled } else { self.change }
+    }
 }
 
 /// What happened to a purchase. Events generated in the same millisecond apply in this order.
@@ -128,6 +147,15 @@ impl Terms {
     /// A consumable grants no entitlement and has no end.
     pub fn is_consumable(&self) -> bool {
         self.entitlements.is_empty() && self.end.is_none()
+    }
+
+    /// Whether `at` is in the period's first day, and nearer its start than its end.
+    pub(crate) fn is_young_at(&self, at: Time) -> bool {
+        at < self.start + Duration::from_hours(24) && self.is_in_first_half(at)
+    }
+
+    fn is_in_first_half(&self, at: Time) -> bool {
+        self.end.is_some_and(|end| at.since(self.start) < end.since(at))
     }
 }
 

@@ -3,20 +3,21 @@
 
 use std::time::Duration;
 
-use crate::purchase::{Sighting, Step};
-use crate::{API_LAG, Customer, Ending, PeriodKind, Purchase, PurchaseKey, ReadStamp, Renewal, Standing, Terms};
-
-/// How long access holds when a read grants it without an end, as in grace. Rechecks come well within this.
-const HOLD: Duration = Duration::from_hours(24);
+use crate::payment::{SAME_MOMENT, Sale, is_same_product};
+use crate::purchase::Step;
+use crate::sighting::Sighting;
+use crate::{API_LAG, Customer, Ending, PeriodKind, Purchase, PurchaseKey, ReadStamp, Renewal, Standing, Terms, Time};
 
 /// One purchase, with all that is known of it.
 pub(crate) struct Joined<'a> {
     pub key: &'a PurchaseKey,
     pub standing: Standing,
-    /// The period before, if events decide.
+    /// The period before.
     pub outgoing: Option<Standing>,
     /// A read lacks what a recent event announced, and should be repeated.
     pub unconfirmed: bool,
+    /// When a change that a read showed falls due.
+    pub change_due_at: Option<Time>,
 }
 
 pub(crate) fn join<'a>(customer: &Customer, purchases: impl Iterator<Item = &'a Purchase>) -> Vec<Joined<'a>> {
@@ -29,19 +30,11 @@ pub(crate) fn join<'a>(customer: &Customer, purchases: impl Iterator<Item = &'a 
         }
     }
     told.sort_by_key(|(purchase, _)| &purchase.key);
-    // An event may leave its store out. It is still about the purchase with its transaction.
-    for (stray, standing) in told.extract_if(.., |(purchase, _)| purchase.key.store.is_unknown()).collect::<Vec<_>>() {
-        match told.iter_mut().find(|(purchase, _)| purchase.key.original_transaction == stray.key.original_transaction)
-        {
-            Some((purchase, standing)) => *standing = purchase.with(stray).standing(),
-            None => told.push((stray, standing)),
-        }
-    }
     // Newest first, so that each purchase meets the latest of the subscriptions that it has been.
     seen.sort_by_key(|&(key, sighting)| (std::cmp::Reverse(sighting.observed.terms.start), key));
 
     let mut partners: Vec<Option<&Sighting>> = vec![None; told.len()];
-    for rule in [shares_transaction, continues, precedes] {
+    for rule in [shares_transaction, shares_period, continues, precedes] {
         seen.retain(|&(key, sighting)| {
             let same_place = |purchase: &Purchase| purchase.key.store == key.store || purchase.key.store.is_unknown();
             let found =
@@ -66,25 +59,39 @@ pub(crate) fn join<'a>(customer: &Customer, purchases: impl Iterator<Item = &'a 
             seen.iter().any(|(key, it)| key.store == purchase.key.store && it.observed.ending.is_none()),
         ),
     });
-    let alone = |(key, sighting): (_, &Sighting)| Joined {
-        key,
-        standing: sighting.standing(None),
-        outgoing: None,
-        unconfirmed: false,
+    let alone = |(key, sighting): (_, &Sighting)| {
+        let standing = sighting.standing(None, None);
+        let (outgoing, change_due_at) = (sighting.outgoing(&standing), sighting.change_due_at());
+        Joined { key, standing, outgoing, unconfirmed: false, change_due_at }
     };
-    told.chain(seen.iter().copied().map(alone)).collect()
+    // A refunded purchase lists no entitlements, so it is kept in case events name some. Alone, it is a consumable.
+    let gave_access =
+        |(_, Sighting { observed, .. }): &(_, &Sighting)| !(observed.one_time && observed.terms.is_consumable());
+    told.chain(seen.iter().copied().filter(gave_access).map(alone)).collect()
 }
 
-fn shares_transaction(purchase: &Purchase, _: &Standing, sighting: &Sighting) -> bool {
-    sighting.observed.terms.transaction.as_deref().is_some_and(|id| purchase.transactions().any(|known| known == id))
+/// The id may be of another period than the one that the read shows. It is of the same purchase all the same.
+fn shares_transaction(purchase: &Purchase, _: &Standing, Sighting { observed, .. }: &Sighting) -> bool {
+    let next = observed.renewed_period().and_then(|next| next.transaction);
+    observed.terms.transaction.iter().chain(&next).any(|id| purchase.transactions().any(|known| known == id))
+}
+
+/// The API's ids may differ from the webhooks'.
+fn shares_period(purchase: &Purchase, standing: &Standing, Sighting { observed, .. }: &Sighting) -> bool {
+    let (store, previous, next) = (&purchase.key.store, purchase.previous_standing(), observed.renewed_period());
+    let is_seen = |told: &Standing| {
+        let told = Sale { store, terms: &told.terms, one_time: told.is_one_time(), from_read: false };
+        let mut periods = std::iter::once(&observed.terms).chain(&next);
+        periods.any(|seen: &Terms| observed.sale(seen).likeness(told).is_same())
+    };
+    is_seen(standing) || previous.is_some_and(|previous| is_seen(&previous))
 }
 
 /// When a RENEWAL is lost, so is its transaction id. The period that we know still lies within the subscription's life.
 fn continues(_: &Purchase, standing: &Standing, Sighting { observed, .. }: &Sighting) -> bool {
-    let same_product = standing.terms.product.as_ref().zip(observed.terms.product.as_ref()).is_none_or(|(a, b)| a == b);
-    same_product
+    is_same_product(&standing.terms, &observed.terms)
         && standing.renewal != Renewal::Never
-        && (observed.first_start..observed.terms.start).contains(&standing.terms.start)
+        && (observed.first_start - SAME_MOMENT..observed.terms.start).contains(&standing.terms.start)
 }
 
 /// When the events that we know begin after the read, it shows an earlier transaction than any of theirs. A store
@@ -104,33 +111,32 @@ fn is_superseded(customer: &Customer, purchase: &Purchase, sighting: &Sighting) 
 }
 
 fn overlay<'a>(purchase: &'a Purchase, told: Standing, sighting: &Sighting) -> Joined<'a> {
-    let (read_at, seen) = (sighting.stamp.at, sighting.standing(Some(&told)));
-    let same_period = is_same_period(&told.terms, &sighting.observed.terms);
+    let previous = purchase.previous_standing();
+    let (read_at, seen) = (sighting.stamp.at, sighting.standing(Some(&told), previous.as_ref()));
+    let same_period = sighting.is_same_period(&sighting.latest_terms(Some(&told)), &told);
     // A read that shows a period has seen the event that opened it, however recent.
     let outranked = |step: &Step| {
         step.time() + if same_period && step.change.opens_period() { Duration::ZERO } else { API_LAG } < read_at
     };
     let later: Vec<&Step> = purchase.steps().into_iter().filter(|step| !outranked(step)).collect();
 
-    let key = &purchase.key;
     let gist = |standing: &Standing| (standing.access(read_at, Duration::ZERO).active, standing.will_renew());
-    if later.is_empty() || (!same_period && seen.terms.start > told.terms.start) {
-        // Apple's early renewal of another product leaves the old one running.
-        let outgoing = purchase.previous_standing().filter(|_| same_period);
-        Joined { key, standing: seen, outgoing, unconfirmed: false }
+    // The API shows the running period, so a renewal that was charged early stands until its own has begun.
+    let is_paid_ahead = !same_period && told.terms.start > read_at && told.ended.is_none() && seen.ended.is_none();
+    let outgoing = sighting.outgoing(&seen).or_else(|| previous.clone().filter(|_| same_period));
+    let (standing, outgoing, unconfirmed) = if is_paid_ahead {
+        (told, previous, false)
+    } else if later.is_empty() || (!same_period && seen.terms.start > told.terms.start) {
+        (seen, outgoing, false)
     } else if same_period && !later.iter().any(|step| step.change.opens_period()) {
         let standing = seen.clone().followed_by(later);
-        Joined { key, unconfirmed: gist(&standing) != gist(&seen), standing, outgoing: purchase.previous_standing() }
+        let unconfirmed = gist(&standing) != gist(&seen);
+        (standing, outgoing, unconfirmed)
     } else {
         let unconfirmed = !same_period || gist(&told) != gist(&seen);
-        Joined { key, standing: told, outgoing: purchase.previous_standing(), unconfirmed }
-    }
-}
-
-fn is_same_period(told: &Terms, seen: &Terms) -> bool {
-    let starts_within = |one: &Terms, other: &Terms| other.end.is_none_or(|end| one.start < end);
-    told.start == seen.start
-        || (told.transaction == seen.transaction && starts_within(told, seen) && starts_within(seen, told))
+        (told, previous, unconfirmed)
+    };
+    Joined { key: &purchase.key, standing, outgoing, unconfirmed, change_due_at: sighting.change_due_at() }
 }
 
 /// A purchase that no read lists. If one should have, RevenueCat no longer counts it as this customer's.
@@ -149,38 +155,11 @@ fn unlisted<'a>(customer: &Customer, purchase: &'a Purchase, mut standing: Stand
         Some(read) if read.at > custody.since + API_LAG => {
             standing.ended = Some((Ending::Unlisted, standing.terms.end.map_or(read.at, |end| end.min(read.at))));
             standing.decided_by = read.id.clone();
-            Joined { key, standing, outgoing: None, unconfirmed: false }
+            Joined { key, standing, outgoing: None, unconfirmed: false, change_due_at: None }
         }
         _ => {
-            Joined { key, standing, outgoing: purchase.previous_standing(), unconfirmed: read.is_some() || maybe_stale }
+            let unconfirmed = read.is_some() || maybe_stale;
+            Joined { key, standing, outgoing: purchase.previous_standing(), unconfirmed, change_due_at: None }
         }
-    }
-}
-
-impl Sighting {
-    /// `told` is what events say of the same purchase. It fills in what the API leaves out.
-    pub(crate) fn standing(&self, told: Option<&Standing>) -> Standing {
-        let (observed, read_at) = (&self.observed, self.stamp.at);
-        let told = told.filter(|told| is_same_period(&told.terms, &observed.terms));
-        let mut terms = observed.terms.clone();
-        let mut renewal = observed.renewal;
-        if let Some(told) = told {
-            terms.start = told.terms.start;
-            terms.product = terms.product.or_else(|| told.terms.product.clone());
-            if told.renewal == Renewal::Never && told.terms.kind != PeriodKind::Temporary {
-                (renewal, terms.kind) = (Renewal::Never, told.terms.kind);
-            }
-            if observed.one_time {
-                terms.end = told.terms.end;
-            }
-        }
-        let over = terms.end.map_or(read_at, |end| end.min(read_at));
-        let ended = observed.ending.map(|ending| told.and_then(|told| told.ended).unwrap_or((ending, over)));
-        let for_life = terms.end.is_none() && told.is_some_and(|told| told.terms.end.is_none());
-        if ended.is_none() && !observed.one_time && !for_life && over == terms.end.unwrap_or(over) {
-            let announced = told.and_then(|told| told.terms.grace_end).filter(|&end| end > read_at);
-            (terms.end, terms.grace_end) = (Some(over), Some(announced.unwrap_or(read_at + HOLD)));
-        }
-        Standing { terms, renewal, billing_issue: observed.billing_issue, ended, decided_by: self.stamp.id.clone() }
     }
 }

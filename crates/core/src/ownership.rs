@@ -86,7 +86,7 @@ impl Transfer {
     }
 
     fn fits(&self, store: Option<&Store>, environment: Option<Environment>) -> bool {
-        self.store.as_ref().zip(store).is_none_or(|(ours, theirs)| ours == theirs)
+        self.store.as_ref().zip(store).is_none_or(|(ours, theirs)| ours.may_be(theirs))
             && self.environment.zip(environment).is_none_or(|(ours, theirs)| ours == theirs)
     }
 }

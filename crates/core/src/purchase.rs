@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::sighting::Sighting;
 use crate::{
     API_LAG, Change, Custody, Ending, Environment, EventId, Observed, PurchaseEvent, ReadStamp, Standing, Store, Terms,
     Time, UserId, is_default,
@@ -15,6 +16,18 @@ pub struct PurchaseKey {
     pub environment: Environment,
     pub store: Store,
     pub original_transaction: String,
+}
+
+impl PurchaseKey {
+    pub fn in_store(&self, store: Store) -> Self {
+        Self { store, ..self.clone() }
+    }
+
+    /// An event may leave its store out. It is still about the purchase with its original transaction.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        (self.environment, &self.original_transaction) == (other.environment, &other.original_transaction)
+            && (self.store == other.store || self.store.is_unknown() || other.store.is_unknown())
+    }
 }
 
 impl fmt::Display for PurchaseKey {
@@ -40,20 +53,19 @@ pub struct Purchase {
     /// Kept apart because it describes the outgoing product and must never displace the new one.
     #[serde(default, skip_serializing_if = "is_default")]
     product_change: Option<Step>,
+    /// When a Play purchase began. That is when it replaced another, however often it has renewed since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    first_start: Option<Time>,
     #[serde(default, skip_serializing_if = "is_default")]
     invoices: Invoices,
     #[serde(default, skip_serializing_if = "is_default")]
     consumable: bool,
+    /// Its events name no store, and count in the purchase that has their original transaction and does name one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    absorbed: bool,
     /// A purchase has either steps or this: see [`Observed::key`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) sighting: Option<Box<Sighting>>,
-}
-
-/// The latest read that listed a purchase.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Sighting {
-    pub stamp: ReadStamp,
-    pub observed: Observed,
 }
 
 /// One event's word on a purchase.
@@ -102,12 +114,33 @@ impl Purchase {
     }
 
     fn blank(key: PurchaseKey, claim: Custody) -> Self {
-        let (transferred, current, previous, product_change, invoices, consumable, sighting) = Default::default();
-        Self { key, claim, transferred, current, previous, product_change, invoices, consumable, sighting }
+        Self {
+            key,
+            claim,
+            transferred: None,
+            current: Vec::new(),
+            previous: None,
+            product_change: None,
+            first_start: None,
+            invoices: Invoices::default(),
+            consumable: false,
+            absorbed: false,
+            sighting: None,
+        }
     }
 
-    pub fn was_sighted_before(&self, stamp: &ReadStamp) -> bool {
-        self.sighting.as_ref().is_some_and(|sighting| sighting.stamp < *stamp)
+    /// Takes in another read of it. What has ended lists no entitlements, so those of any other read are kept.
+    pub fn record_sighting(&mut self, mut other: Self) {
+        let stamp = |purchase: &Self| purchase.sighting.as_ref().map(|sighting| sighting.stamp.clone());
+        if stamp(&other) > stamp(self) {
+            std::mem::swap(self, &mut other);
+        }
+        if let (Some(latest), Some(earlier)) = (&mut self.sighting, other.sighting)
+            && latest.observed.ending.is_some()
+            && latest.observed.terms.entitlements.is_empty()
+        {
+            latest.observed.terms.entitlements = earlier.observed.terms.entitlements;
+        }
     }
 
     pub fn record(&mut self, id: &EventId, at: Option<Time>, claim: Custody, event: &PurchaseEvent) -> Recorded {
@@ -133,25 +166,35 @@ impl Purchase {
         self.transferred = Some(custody).filter(|custody| *custody != self.claim);
     }
 
+    /// Whether it can give no access.
     pub fn is_consumable(&self) -> bool {
-        self.consumable
+        self.consumable || self.absorbed
     }
 
     pub fn is_transferable(&self) -> bool {
-        !self.consumable && !self.key.store.is_promotional()
+        !self.is_consumable() && !self.key.store.is_promotional()
     }
 
     /// Where the latest period stands.
     pub fn standing(&self) -> Standing {
         if let Some(sighting) = &self.sighting {
-            return sighting.standing(None);
+            return sighting.standing(None, None);
         }
         let mut standing = Standing::fold(self.steps());
         let Invoices { paid, unpaid } = self.invoices;
-        if unpaid >= paid && unpaid.is_some_and(|unpaid| unpaid < standing.terms.start) {
+        if self.key.store.is_stripe() && unpaid >= paid && unpaid.is_some_and(|unpaid| unpaid < standing.terms.start) {
             standing.ended.get_or_insert((Ending::Unpaid, standing.terms.start));
         }
         standing
+    }
+
+    /// When its last PRODUCT_CHANGE was sent.
+    pub(crate) fn changed_at(&self) -> Option<Time> {
+        self.product_change.as_ref()?.at
+    }
+
+    pub(crate) fn first_start(&self) -> Option<Time> {
+        self.first_start
     }
 
     /// The store transactions that it is known by.
@@ -184,10 +227,10 @@ impl Purchase {
     }
 
     fn keep(&mut self, id: &EventId, at: Option<Time>, event: &PurchaseEvent) {
-        let step = Step { at, change: event.change, event: id.clone(), terms: event.terms.clone() };
+        let step = Step { at, change: event.meaning(at), event: id.clone(), terms: event.terms.clone() };
         let start = step.terms.start;
         self.consumable &= step.terms.is_consumable();
-        if self.key.store.is_stripe() {
+        if self.key.store.is_stripe() || self.key.store.is_unknown() {
             if step.change == Change::ExpiredUnpaid {
                 keep_greater(&mut self.invoices.unpaid, start);
             } else if step.change.opens_period() && event.price_usd_micros != Some(0) {
@@ -197,20 +240,27 @@ impl Purchase {
         self.keep_step(step);
     }
 
-    /// This purchase, with the steps of another record of it.
-    pub(crate) fn with(&self, other: &Self) -> Self {
-        let mut both = self.clone();
-        other
-            .current
-            .iter()
-            .chain(&other.previous)
-            .chain(&other.product_change)
-            .for_each(|step| both.keep_step(step.clone()));
-        both
+    /// Takes in the events that named no store.
+    pub fn absorb(&mut self, stray: &Self) {
+        self.claim = stray.claim.clone().max(self.claim.clone());
+        self.consumable &= stray.consumable;
+        if self.key.store.is_stripe() {
+            self.invoices.paid = self.invoices.paid.max(stray.invoices.paid);
+            self.invoices.unpaid = self.invoices.unpaid.max(stray.invoices.unpaid);
+        }
+        let steps = stray.current.iter().chain(&stray.previous).chain(&stray.product_change);
+        steps.for_each(|step| self.keep_step(step.clone()));
+    }
+
+    pub fn mark_absorbed(&mut self) {
+        self.absorbed = true;
     }
 
     fn keep_step(&mut self, step: Step) {
         let start = step.terms.start;
+        if self.key.store.is_play() {
+            self.first_start = Some(self.first_start.map_or(start, |known| known.min(start)));
+        }
         if step.change == Change::ProductChanged {
             return keep_greater(&mut self.product_change, step);
         }

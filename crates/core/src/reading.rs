@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Ending, Environment, EventId, PurchaseKey, Renewal, Store, Terms, Time, UserId, is_default};
+use crate::payment::{SAME_MOMENT, Sale};
+use crate::{Ending, Environment, EventId, PeriodKind, PurchaseKey, Renewal, Store, Terms, Time, UserId, is_default};
 
 /// RevenueCat's API can lag its webhooks, so a read does not overrule an event that is this recent.
 pub const API_LAG: Duration = Duration::from_mins(2);
@@ -21,11 +22,15 @@ pub struct Reading {
     pub observed: Vec<Observed>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub balances: Option<Balances>,
+    /// The active entitlements that no subscription or purchase accounts for, each with its end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub temporary: BTreeMap<String, Time>,
 }
 
 impl Reading {
     pub fn found_nothing(&self) -> bool {
-        self.observed.is_empty() && self.balances.iter().flat_map(|it| it.amounts.values()).all(|&amount| amount == 0)
+        let has_currency = self.balances.iter().flat_map(|it| it.amounts.values()).any(|&amount| amount != 0);
+        self.observed.is_empty() && self.temporary.is_empty() && !has_currency
     }
 }
 
@@ -40,6 +45,8 @@ pub enum Trigger {
     Event(EventId),
     /// The last read disagreed with a recent event.
     Recheck,
+    /// The last read showed a change to come, and its time has come.
+    ChangeDue,
     /// A paid period has ended with no event.
     PeriodEnded,
     BillingIssue,
@@ -58,11 +65,16 @@ pub struct Lists {
     pub aliases: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub balances: bool,
+    /// Active entitlements, the only place where a temporary grant shows.
+    #[serde(skip_serializing_if = "is_default")]
+    pub temporary: bool,
 }
 
 impl Lists {
-    pub const ALL: Self = Self { subscriptions: true, one_time: true, aliases: true, balances: true };
-    pub const NONE: Self = Self { subscriptions: false, one_time: false, aliases: false, balances: false };
+    /// Temporary grants are too rare to look for in every read.
+    pub const ALL: Self = Self { subscriptions: true, one_time: true, aliases: true, balances: true, temporary: false };
+    pub const NONE: Self =
+        Self { subscriptions: false, one_time: false, aliases: false, balances: false, temporary: false };
 
     pub fn union(self, other: Self) -> Self {
         Self {
@@ -70,6 +82,7 @@ impl Lists {
             one_time: self.one_time || other.one_time,
             aliases: self.aliases || other.aliases,
             balances: self.balances || other.balances,
+            temporary: self.temporary || other.temporary,
         }
     }
 
@@ -88,7 +101,7 @@ pub struct Observed {
     #[serde(default, skip_serializing_if = "is_default")]
     pub one_time: bool,
     pub first_start: Time,
-    /// Of the latest period.
+    /// Of the running period.
     pub terms: Terms,
     pub renewal: Renewal,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -104,6 +117,35 @@ pub struct Observed {
     /// Who bought it, if that is someone else.
     #[serde(default, skip_serializing_if = "is_default")]
     pub buyer: Option<UserId>,
+    /// Over all its periods.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub revenue_usd_micros: Option<i64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub next: Option<NextPeriod>,
+    /// Empty unless they were asked for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub transactions: Vec<StoreTransaction>,
+}
+
+/// What the store has already settled about the period after the running one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NextPeriod {
+    /// It has charged early. Any other product is the running period's `next_product`.
+    Paid { start: Time, end: Option<Time>, transaction: Option<String>, renewal: Renewal },
+    /// It has tried to charge early, and failed.
+    Failed { grace: bool },
+}
+
+/// One period of a subscription, from its list of transactions.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StoreTransaction {
+    pub id: String,
+    pub product: String,
+    pub start: Time,
+    pub end: Option<Time>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub revenue_usd_micros: Option<i64>,
 }
 
 /// The currencies that RevenueCat keeps.
@@ -131,6 +173,33 @@ impl Observed {
     pub fn key(&self) -> PurchaseKey {
         let original_transaction = format!("{OBSERVED_PREFIX}{}", self.id);
         PurchaseKey { environment: self.environment, store: self.store.clone(), original_transaction }
+    }
+
+    /// The period that has been paid for early. The API does not say what another product grants.
+    pub(crate) fn renewed_period(&self) -> Option<Terms> {
+        let Some(NextPeriod::Paid { start, end, transaction, .. }) = &self.next else { return None };
+        Some(Terms {
+            start: *start,
+            end: *end,
+            product: self.terms.next_product.clone().or_else(|| self.terms.product.clone()),
+            next_product: None,
+            transaction: transaction.clone(),
+            kind: PeriodKind::Normal,
+            ..self.terms.clone()
+        })
+    }
+
+    /// Whether a payment has failed: that for a period which is over, or the early one for the next.
+    pub(crate) fn has_failed_payment(&self) -> bool {
+        self.billing_issue || matches!(self.next, Some(NextPeriod::Failed { .. }))
+    }
+
+    pub(crate) fn is_first(&self, period_start: Time) -> bool {
+        period_start <= self.first_start + SAME_MOMENT
+    }
+
+    pub(crate) fn sale<'a>(&'a self, terms: &'a Terms) -> Sale<'a> {
+        Sale { store: &self.store, terms, one_time: self.one_time, from_read: true }
     }
 }
 

@@ -30,6 +30,9 @@ impl Environment {
     pub const ALL: [Self; 2] = [Self::Production, Self::Sandbox];
 }
 
+/// How transaction ids begin, and in which store.
+const RECOGNISABLE: [(&str, &str); 3] = [("GPA.", "play_store"), ("si_", "stripe"), ("txRcb", "rc_billing")];
+
 /// RevenueCat's name for a store, in lower case. The set is open: new stores appear without notice.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -38,11 +41,21 @@ pub struct Store(String);
 impl Store {
     /// For an event that names none.
     pub const UNKNOWN: &str = "unknown";
-    pub(crate) const KNOWN: &[&str] =
+    const KNOWN: &[&str] =
         &["app_store", "play_store", "stripe", "rc_billing", "amazon", "mac_app_store", "paddle", "roku", "test_store"];
 
     pub fn new(name: &str) -> Self {
         Self(name.to_ascii_lowercase())
+    }
+
+    pub fn known() -> impl Iterator<Item = Self> {
+        Self::KNOWN.iter().chain(&["promotional"]).map(|name| Self::new(name))
+    }
+
+    /// For an event that names none. Some stores' transaction ids have a form of their own.
+    pub fn of_transaction(id: &str) -> Self {
+        let store = RECOGNISABLE.iter().find(|(prefix, _)| id.starts_with(prefix));
+        Self::new(store.map_or(Self::UNKNOWN, |(_, store)| store))
     }
 
     pub fn as_str(&self) -> &str {
@@ -55,6 +68,28 @@ impl Store {
 
     pub fn is_unknown(&self) -> bool {
         self.0 == Self::UNKNOWN
+    }
+
+    /// One that is unknown could be any whose transaction ids would not have given it away.
+    pub(crate) fn may_be(&self, other: &Self) -> bool {
+        let is_recognisable = |store: &Self| RECOGNISABLE.iter().any(|&(_, name)| name == store.0);
+        self == other
+            || (self.is_unknown() && !is_recognisable(other))
+            || (other.is_unknown() && !is_recognisable(self))
+    }
+
+    /// Web stores may use one id for every invoice of a subscription.
+    pub(crate) fn has_unique_transaction_ids(&self) -> bool {
+        !self.is_web()
+    }
+
+    /// Whether RevenueCat's API lists a subscription's transactions.
+    pub fn lists_transactions(&self) -> bool {
+        self.is_apple() || self.is_play()
+    }
+
+    pub(crate) fn is_play(&self) -> bool {
+        self.0 == "play_store"
     }
 
     pub(crate) fn is_web(&self) -> bool {

@@ -30,6 +30,14 @@ impl Time {
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
+
+    pub fn distance(self, other: Self) -> Duration {
+        Duration::from_millis(self.0.abs_diff(other.0))
+    }
+
+    pub fn is_within(self, tolerance: Duration, other: Self) -> bool {
+        self.distance(other) <= tolerance
+    }
 }
 
 fn whole_millis(duration: Duration) -> i64 {

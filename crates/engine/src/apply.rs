@@ -31,8 +31,10 @@ pub(crate) fn applied_through(db: &mut Db) -> steadycat_store::Result<Seq> {
 /// A fact that has just been brought into the state.
 pub(crate) struct Applied<'a> {
     pub id: &'a EventId,
-    pub type_name: &'a str,
+    pub row: &'a FactRow,
     pub source: Source,
+    /// Whether it has been applied or tried before.
+    pub again: bool,
     pub fact: &'a Fact,
     pub effect: Effect,
 }
@@ -59,7 +61,11 @@ impl Engine {
     /// Whether a fact awaits applying, whoever stored it. It takes no lock.
     pub fn has_work(&self) -> Result<bool> {
         let now = self.now().millis();
-        Ok(self.store.read(|db| Ok(applied_through(db)? < db.last_seq()? || !db.due_retries(now, 1)?.is_empty()))?)
+        self.store.snapshot(|db| {
+            // This is asked several times a second, which is how checks of access learn of new settings.
+            self.settings(db)?;
+            Ok(applied_through(db)? < db.last_seq()? || !db.due_retries(now, 1)?.is_empty())
+        })
     }
 
     /// Whether events are arriving so fast that other work should give way.
@@ -80,7 +86,7 @@ impl Engine {
         let mut apply = |db: &mut Db| {
             let batch = Batch::take(db, limit, self.now())?;
             taken = batch.rows.iter().map(|row| row.seq).collect();
-            let effects = self.apply_rows(db, &batch.rows)?;
+            let effects = self.apply_rows(db, &batch.rows, &batch.retried)?;
             batch.finish(db, effects)
         };
         let attempt = catch_unwind(AssertUnwindSafe(|| match self.store.write_patiently(&mut apply) {
@@ -93,7 +99,11 @@ impl Engine {
                 self.batch_limit.store(limit * 2, Relaxed);
                 return Ok(taken.len() == limit);
             }
-            (Err(error), _) if error.is_outage() || taken.is_empty() => return Err(error),
+            (Err(error), _)
+                if error.is_outage() || matches!(error, Error::DamagedSettings { .. }) || taken.is_empty() =>
+            {
+                return Err(error);
+            }
             (Err(error), &[culprit]) => self.set_aside(culprit, &error)?,
             (Err(_), _) => self.batch_limit.store(taken.len() / 2, Relaxed),
         }
@@ -101,20 +111,21 @@ impl Engine {
     }
 
     /// Derives state, then queues all the work that follows from it, in the caller's transaction.
-    pub(crate) fn apply_rows(&self, db: &mut Db, rows: &[FactRow]) -> Result<Vec<Effect>> {
-        let (facts, now) = (json::facts(rows)?, self.now());
+    pub(crate) fn apply_rows(&self, db: &mut Db, rows: &[FactRow], again: &[Seq]) -> Result<Vec<Effect>> {
+        let (facts, settings, now) = (json::facts(rows)?, self.settings(db)?, self.now());
         let mut state = WorkingSet::new(db, now);
-        let effects = derive(&mut state, &facts, &self.config.policy, now)?;
+        let effects = derive(&mut state, &facts, &settings.config.policy, now)?;
         let batch = itertools::izip!(rows, &facts, effects).map(|(row, (id, fact), effect)| Applied {
             id,
-            type_name: &row.type_name,
+            row,
             source: Source::of(row),
+            again: again.contains(&row.seq),
             fact,
             effect,
         });
         let mut batch = batch.collect_vec();
-        wallet::follow(self, &mut state, &mut batch, now)?;
-        schedule::follow(&mut state, &batch, &self.config, now)?;
+        wallet::follow(&mut state, &mut batch, &settings, now)?;
+        schedule::follow(&mut state, &batch, &settings.config, now)?;
         state.save()?;
         Ok(batch.into_iter().map(Applied::into_effect).collect())
     }

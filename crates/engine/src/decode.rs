@@ -6,8 +6,8 @@ use itertools::Itertools;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use steadycat_core::{
-    Change, CurrencyEvent, Environment, Fact, Inert, News, PeriodKind, PriceConsent, PurchaseEvent, PurchaseKey, Store,
-    Terms, Time, TransferEvent, UserId,
+    Change, CurrencyEvent, Environment, Fact, Inert, LONGEST_TEMPORARY_GRANT, News, PeriodKind, PriceConsent,
+    PurchaseEvent, PurchaseKey, Store, Terms, Time, TransferEvent, UserId,
 };
 use steadycat_revenuecat::webhook::{Event, EventType, FieldError};
 
@@ -16,7 +16,6 @@ use steadycat_revenuecat::webhook::{Event, EventType, FieldError};
 const STAMP_TOLERANCE: Duration = Duration::from_hours(24);
 /// Stores start a period at most a day ahead. The rest is room for next month's renewal in a test written by hand.
 const PERIOD_TOLERANCE: Duration = Duration::from_hours(45 * 24);
-const LONGEST_TEMPORARY_GRANT: Duration = Duration::from_hours(24);
 const MAX_NAME_BYTES: usize = 200;
 
 const NO_USER: FieldError = FieldError { field: "app_user_id", expected: "an id of 1 to 2048 bytes, with no NUL" };
@@ -118,7 +117,7 @@ fn news(event: &Event<'_>, users: &[UserId], received_at: Time) -> Result<News, 
 
 fn cancellation(event: &Event<'_>) -> Change {
     match optional(event, "cancel_reason").as_deref() {
-        _ if store(event).is_ok_and(|store| store.is_some_and(|store| store.is_promotional())) => Change::Revoked,
+        _ if purchase_store(event).is_ok_and(|store| store.is_promotional()) => Change::Revoked,
         Some("CUSTOMER_SUPPORT") => Change::Refunded,
         _ if price_usd_micros(event).is_some_and(i64::is_negative) => Change::Refunded,
         Some("BILLING_ERROR") => Change::CancelledUnpaid,
@@ -129,7 +128,7 @@ fn cancellation(event: &Event<'_>) -> Change {
 fn purchase(event: &Event<'_>, change: Change, environment: Environment) -> Result<PurchaseEvent, FieldError> {
     let original_transaction =
         original_transaction(event)?.ok_or(FieldError { field: "original_transaction_id", expected: "a string" })?;
-    let store = store(event)?.unwrap_or_else(|| Store::new(Store::UNKNOWN));
+    let store = purchase_store(event)?;
     let time = |field| event.millis(field).map(|millis| millis.map(Time::from_millis));
     let missing = |field| FieldError { field, expected: "a time in milliseconds" };
 
@@ -212,6 +211,14 @@ fn environment(event: &Event<'_>, field: &'static str) -> Option<Environment> {
 fn store(event: &Event<'_>) -> Result<Option<Store>, FieldError> {
     // A slash would make the text form of a purchase's key ambiguous.
     Ok(event.text("store")?.map(|name| Store::new(&storable(&name).replace('/', "_"))))
+}
+
+fn purchase_store(event: &Event<'_>) -> Result<Store, FieldError> {
+    Ok(match store(event)? {
+        Some(store) => store,
+        None if optional(event, "period_type").is_some_and(|kind| kind == "PROMOTIONAL") => Store::new("promotional"),
+        None => Store::of_transaction(&original_transaction(event)?.unwrap_or_default()),
+    })
 }
 
 fn original_transaction(event: &Event<'_>) -> Result<Option<String>, FieldError> {

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 use itertools::Itertools;
 use steadycat_core::{
-    Custody, Environment, EventId, Fact, News, Observed, Policy, Purchase, PurchaseEvent, PurchaseKey, ReadStamp,
-    Reading, Recorded, Time, Transfer, UserId, is_trouble,
+    Custody, Environment, EventId, Fact, Inert, News, Observed, Policy, Purchase, PurchaseEvent, PurchaseKey,
+    ReadStamp, Reading, Recorded, Store, Time, Transfer, UserId, is_trouble,
 };
 use steadycat_store::CustomerId;
 
@@ -64,10 +64,16 @@ pub(crate) fn derive(
         }
     }
     state.load_purchases(&keys)?;
+    keys.retain(|key| !key.is_observed() && state.purchase(key).is_ok_and(|held| held.is_none()));
+    state.load_purchases(&keys.iter().map(without_store).collect_vec())?;
     state.load_holdings(read)?;
 
     let mut deriver = Deriver { state, policy, now, unsettled: Vec::new(), former_holders: Vec::new() };
     facts.iter().map(|(id, fact)| deriver.record(id, fact)).collect()
+}
+
+fn without_store(key: &PurchaseKey) -> PurchaseKey {
+    key.in_store(Store::new(Store::UNKNOWN))
 }
 
 struct Deriver<'a, 'db> {
@@ -96,10 +102,11 @@ impl Deriver<'_, '_> {
         }
         match (&fact.news, fact.at) {
             (News::Purchase(event), _) => {
-                if self.record_purchase(id, fact, event)? == Recorded::Stale {
+                let (key, recorded) = self.record_event(id, fact, event)?;
+                if recorded == Recorded::Stale {
                     effect.outcome = Outcome::Skipped(Skip::StaleTransition);
                 }
-                effect.resulting = Some(self.resulting(&event.key)?);
+                effect.resulting = Some(self.resulting(&key)?);
             }
             (News::Transfer(event), Some(at)) => {
                 let (from, store, environment) = (event.from.clone(), event.store.clone(), event.environment);
@@ -110,9 +117,21 @@ impl Deriver<'_, '_> {
             }
             // With no time, nothing says which purchases the source held then.
             (News::Transfer(_), None) => effect.outcome = Outcome::Skipped(Skip::AmbiguousTransfer),
-            (News::Read(reading), _) => self.record_reading(id, fact, reading)?,
+            (News::Read(reading), _) => {
+                // Whoever first bought a purchase that has changed hands is a customer too, with credits of their own.
+                for buyer in reading.observed.iter().flat_map(|observed| &observed.buyer).unique() {
+                    self.link(std::slice::from_ref(buyer), fact.time())?;
+                    effect.parties.push(buyer.clone());
+                }
+                self.record_reading(id, fact, reading)?;
+            }
             (News::Currency(_) | News::PriceConsent(_) | News::Identity, _) => {}
-            (News::Inert(inert), _) => effect.outcome = Outcome::Skipped((*inert).into()),
+            (News::Inert(inert), at) => {
+                effect.outcome = Outcome::Skipped((*inert).into());
+                if let (Inert::NoEntitlementNamed, Some(user), Some(at)) = (inert, fact.users.first(), at) {
+                    self.update_customer(user, |customer| customer.temporary.record_announcement(at))?;
+                }
+            }
             (News::Malformed { cause }, _) => {
                 effect.outcome = Outcome::Failed { malformed: true, cause: cause.clone() }
             }
@@ -166,16 +185,49 @@ impl Deriver<'_, '_> {
         Ok(known.len() > 1)
     }
 
-    fn record_purchase(&mut self, id: &EventId, fact: &Fact, event: &PurchaseEvent) -> Result<Recorded> {
+    /// An event may leave its store out. It is then kept apart, and also counts in any purchase that has its original
+    /// transaction, now or later. Returns the purchase that it is about.
+    fn record_event(&mut self, id: &EventId, fact: &Fact, event: &PurchaseEvent) -> Result<(PurchaseKey, Recorded)> {
+        let mut about = (event.key.clone(), self.record_purchase(id, fact, &event.key, event)?);
+        for key in Store::known().filter(|_| event.key.store.is_unknown()).map(|store| event.key.in_store(store)) {
+            if self.state.purchase(&key)?.is_some() {
+                self.retire_stray(&event.key)?;
+                about = (key.clone(), self.record_purchase(id, fact, &key, event)?);
+                self.resulting(&key)?;
+            }
+        }
+        Ok(about)
+    }
+
+    fn retire_stray(&mut self, key: &PurchaseKey) -> Result<()> {
+        let stray = self.state.purchase_mut(key)?.ok_or(Error::DamagedState)?;
+        let owner = stray.owner;
+        stray.purchase.mark_absorbed();
+        self.state.publish_access(owner, key.environment, self.policy)?;
+        self.place(key).map(drop)
+    }
+
+    fn record_purchase(
+        &mut self,
+        id: &EventId,
+        fact: &Fact,
+        key: &PurchaseKey,
+        event: &PurchaseEvent,
+    ) -> Result<Recorded> {
         let claim = Custody { since: fact.time(), user: fact.users[0].clone() };
         if !event.terms.is_consumable() && !event.key.store.is_promotional() {
             self.update_customer(&claim.user, |customer| customer.record_purchase(&event.key, &claim))?;
         }
-        Ok(match self.state.purchase_mut(&event.key)? {
+        Ok(match self.state.purchase_mut(key)? {
             Some(held) => held.purchase.record(id, fact.at, claim, event),
             None => {
                 let owner = self.state.customer_of(&claim.user)?;
-                self.state.add_purchase(Purchase::first_seen(id, fact.at, claim, event), owner);
+                let mut purchase = Purchase::first_seen(id, fact.at, claim, event);
+                if let Some(stray) = self.state.purchase(&without_store(key))? {
+                    purchase.absorb(&stray.purchase);
+                    self.retire_stray(&without_store(key))?;
+                }
+                self.state.add_purchase(purchase, owner);
                 Recorded::Fresh
             }
         })
@@ -183,14 +235,16 @@ impl Deriver<'_, '_> {
 
     fn record_reading(&mut self, id: &EventId, fact: &Fact, reading: &Reading) -> Result<()> {
         let (user, stamp) = (&fact.users[0], ReadStamp { asked_at: reading.asked_at, id: id.clone(), at: fact.time() });
-        self.update_customer(user, |customer| customer.record_read(user, reading.lists, &stamp))?;
+        self.update_customer(user, |customer| {
+            customer.record_read(user, reading.lists, &stamp) | customer.temporary.record_read(&stamp, reading)
+        })?;
         let reader = self.state.customer_of(user)?;
-        for observed in reading.observed.iter().filter(|observed| !observed.terms.is_consumable() || !observed.one_time)
-        {
+        // What is refunded lists no entitlements, so it may be more than a consumable.
+        let is_consumable = |it: &Observed| it.one_time && it.terms.is_consumable() && it.ending.is_none();
+        for observed in reading.observed.iter().filter(|observed| !is_consumable(observed)) {
             let (key, sighted) = (observed.key(), Purchase::sighted(user, &stamp, observed));
             match self.state.purchase_mut(&key)? {
-                Some(held) if held.purchase.was_sighted_before(&stamp) => held.purchase = sighted,
-                Some(_) => continue,
+                Some(held) => held.purchase.record_sighting(sighted),
                 None => {
                     self.state.add_purchase(sighted, reader);
                     self.former_holders.extend(observed.buyer.clone());
@@ -210,6 +264,8 @@ impl Deriver<'_, '_> {
                 self.state.wake_at(id, self.now);
             }
         }
+        // A read can end or reopen a case and leave access as it was.
+        self.state.review(id)?;
         Ok(before.compared_with(after))
     }
 

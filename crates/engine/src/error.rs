@@ -9,6 +9,18 @@ pub enum Error {
     DamagedState,
     #[error("the stored fact of event {event_id} cannot be read; reprocess the event to decode its body again")]
     DamagedFact { event_id: String },
+    #[error("version {version} of the stored settings cannot be read")]
+    DamagedSettings { version: i64 },
+    #[error(
+        "the settings leave out the currency `{code}`, of which {holders} ids have a balance. Put [currencies.{code}] \
+         back or, to drop it on purpose, add `retired = [\"{code}\"]` under [wallets]"
+    )]
+    CurrencyInUse { code: String, holders: i64 },
+    #[error(
+        "it belongs to the RevenueCat project `{recorded}`, and the settings name `{given}`. Give each project a \
+         database or a `schema` of its own. If `{recorded}` was a mistake, run `steadycat serve --change-project` once"
+    )]
+    OtherProject { recorded: String, given: String },
     #[error("a rule panicked; this is a bug in steadycat")]
     Panicked,
     #[error("the input cannot be read: {0}")]
@@ -20,6 +32,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the settings that this process was started with are to blame.
+    pub fn is_wrong_settings(&self) -> bool {
+        matches!(self, Self::CurrencyInUse { .. } | Self::OtherProject { .. })
+    }
+
     /// Whether the database is to blame, and not the data at hand.
     pub fn is_outage(&self) -> bool {
         matches!(self, Self::Store(steadycat_store::Error::Unavailable(_)))

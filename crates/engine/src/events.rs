@@ -66,7 +66,8 @@ impl Engine {
         })
     }
 
-    /// Queues an event to be decoded and applied again, which is always safe. Returns whether the id is known.
+    /// Queues an event to be decoded and applied again, which credits its payment if its product has been mapped since.
+    /// It is always safe. Returns whether the id is known.
     pub fn reprocess(&self, id: &str) -> Result<bool> {
         self.store.write(Lock::State, |db| {
             let Some(known) = find(db, id)? else { return Ok(false) };

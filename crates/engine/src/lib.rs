@@ -29,14 +29,15 @@ mod recovery;
 mod schedule;
 mod search;
 mod series;
+mod settings;
 mod status;
+mod upgrade;
 mod vitals;
 mod wallet;
 mod working_set;
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::time::Duration;
 
 pub use alerts::{Alert, AlertKind, AlertNotice, Alerts, Volume};
 pub use audit::AuditEntry;
@@ -50,7 +51,8 @@ pub use import::Imported;
 pub use lookup::{CustomerView, Depth, StoredCustomer};
 pub use narrate::moment;
 pub use outcome::{Flag, Outcome, Resulting, Skip};
-pub use rebuild::{Difference, Rebuilt, Repair};
+use parking_lot::RwLock;
+pub use rebuild::{Difference, Excess, Rebuilt, Repair};
 pub use receive::{Delivery, Receipt, Source};
 pub use recovery::{
     AddressedMessage, AppContact, CaseRecord, Cohort, Contact, Dispatch, Experiment, InApp, Message, MessageStatus,
@@ -59,47 +61,38 @@ pub use recovery::{
 pub use schedule::{Lane, ReadTask, Unread};
 pub use search::{EventPage, EventSearch, FailureGroup};
 pub use series::{Counts, LATENCY_BOUNDS_MS, Series};
+use settings::Settings;
+pub use settings::{Config, LocalConfig};
 pub use status::Status;
-use steadycat_core::{Currency, Policy, Time};
+use steadycat_core::Time;
 use steadycat_store::Store;
-pub use steadycat_store::{CaseRow, EventFilter, Location, LocationError, Seq};
+pub use steadycat_store::{CaseRow, EventFilter, Location, LocationError, Seq, WithheldCount, WithheldRow};
 pub use vitals::Vitals;
 pub use wallet::{LedgerEntry, Opened, OpeningBalance, Refusal, Request, Transacted};
 
-#[derive(Debug, Clone, Default)]
-pub struct Config {
-    pub policy: Policy,
-    /// How often a customer is read from RevenueCat for no particular reason. `None` if nothing can read.
-    pub reread_every: Option<Duration>,
-    /// The currencies that are kept here, by code.
-    pub currencies: BTreeMap<String, Currency>,
-    pub recovery: Recovery,
-}
-
 pub struct Engine {
     store: Store,
-    config: Config,
+    /// What this process was started with. State is decided by `settings`, which all processes share.
+    own: Config,
+    settings: RwLock<Arc<Settings>>,
     clock: Clock,
-    /// When each currency that is kept here came into use.
-    set_up_at: BTreeMap<String, Time>,
     /// How many facts the next transaction takes on. It shrinks to single out one that cannot be applied.
     batch_limit: AtomicUsize,
 }
 
 impl Engine {
     /// Creates or migrates the database.
-    pub fn open(location: Location, config: Config, clock: Clock) -> Result<Self> {
-        let (store, set_up_at) = (Store::open(location)?, BTreeMap::new());
-        let engine = Self { store, config, clock, set_up_at, batch_limit: usize::MAX.into() };
-        Ok(Self { set_up_at: engine.note(wallet::SET_UP_AT)?, ..engine })
+    pub fn open(location: Location, own: Config, clock: Clock) -> Result<Self> {
+        let store = Store::open(location)?;
+        let settings = RwLock::new(Arc::new(store.snapshot(|db| Settings::provisional(db, &own))?));
+        let engine = Self { store, own, settings, clock, batch_limit: usize::MAX.into() };
+        engine.check_project()?;
+        engine.upgrade()?;
+        Ok(engine)
     }
 
     pub fn now(&self) -> Time {
         self.clock.now()
-    }
-
-    pub fn config(&self) -> &Config {
-        &self.config
     }
 
     pub fn location(&self) -> &Location {

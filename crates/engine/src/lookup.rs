@@ -69,10 +69,11 @@ impl Engine {
         };
         // One statement is from one moment as it is.
         Ok(if wanted.iter().all(|&(_, depth)| depth == Depth::Access) {
-            self.store.read(fetch)
+            self.store.read(fetch)?
         } else {
-            self.store.snapshot(fetch)
-        }?)
+            // These answers carry a version, so they must be by the settings of the same moment.
+            self.store.snapshot(|db| self.settings(db).and_then(|_| Ok(fetch(db)?)))?
+        })
     }
 
     pub fn knows_any(&self, users: &[UserId]) -> Result<bool> {
@@ -85,7 +86,7 @@ impl Engine {
         let customer = json::state(&row.state)?;
         let purchases: Vec<Purchase> = rows.iter().map(|(_, state)| json::state(state)).try_collect()?;
         let holdings =
-            Holdings::judge(&customer, &purchases.iter().collect_vec(), environment, &self.config.policy, self.now());
+            Holdings::judge(&customer, &purchases.iter().collect_vec(), environment, &self.config().policy, self.now());
         let own = if environment == Environment::Production { row.production_version } else { row.sandbox_version };
         let here = rows.iter().zip(&purchases).filter(|(_, purchase)| purchase.key.environment == environment);
         let version = here.map(|(&(version, _), _)| version).fold(own, i64::max);
@@ -101,7 +102,7 @@ impl Engine {
     /// An unknown customer or entitlement simply has no access.
     pub fn access(&self, view: Option<&CustomerView>, entitlement: &str, environment: Environment) -> Access {
         let decision = view.and_then(|view| view.holdings.entitlements.get(entitlement));
-        decision.map_or_else(|| self.config.policy.no_access(environment), |decision| decision.access)
+        decision.map_or_else(|| self.config().policy.no_access(environment), |decision| decision.access)
     }
 
     /// `None` for a customer who has been merged away, or is damaged: the merge or the repair is published in turn.
@@ -110,6 +111,7 @@ impl Engine {
         db: &mut Db,
         wanted: &[(CustomerId, Environment)],
     ) -> Result<Vec<Option<CustomerView>>> {
+        self.settings(db)?;
         let holders = db.holders_by_id(wanted.iter().map(|&(id, _)| id).unique())?;
         let mut customers: HashMap<_, StoredCustomer> =
             holders.into_iter().map(|(id, holder)| (id, holder.into())).collect();

@@ -42,6 +42,9 @@ fn read(reading: &Reading, active: &[String], drift: &[Drift]) -> String {
         };
         format!("{} {access}", terms.product.as_ref().unwrap_or(id))
     });
+    let temporary =
+        reading.temporary.iter().map(|(name, &end)| format!("{name} granted temporarily until {}", moment(end)));
+    let seen = seen.chain(temporary);
     let or_nothing = |list: String| if list.is_empty() { "nothing".into() } else { list };
     let repaired = drift.iter().map(|drift| format!("; repaired {} {}", drift.kind, drift.subject)).join("");
     format!(

@@ -41,6 +41,8 @@ pub enum Skip {
 pub enum Flag {
     ConflictingDuplicate,
     UnbelievableTime,
+    /// A payment that grants nothing, although it is a consumable or its product used to.
+    Uncredited,
     AmbiguousTransfer,
 }
 

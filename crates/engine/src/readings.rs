@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use steadycat_core::{Drift, DriftKind, Environment, Fact, Holdings, UserId};
+use steadycat_core::{Customer, Drift, DriftKind, Environment, Fact, Holdings, UserId};
 use steadycat_store::{Lock, Seq};
 
 use crate::events::records;
@@ -53,8 +53,18 @@ impl Engine {
     /// The drift that each would repair. Nothing is stored.
     pub fn preview_readings(&self, readings: &[Fact]) -> Result<Vec<Vec<Drift>>> {
         let rows = self.as_deliveries(readings).iter().map(Delivery::as_unstored_row).collect_vec();
-        let effects = self.store.rehearse(|db| self.apply_rows(db, &rows))?;
+        let effects = self.store.rehearse(|db| self.apply_rows(db, &rows, &[]))?;
         Ok(effects.into_iter().map(|effect| effect.resulting.map(Resulting::into_drift).unwrap_or_default()).collect())
+    }
+
+    /// Whether a read of this customer should look for a temporary grant.
+    pub fn may_have_temporary_grant(&self, user: &UserId) -> Result<bool> {
+        let rows = self.store.read(|db| {
+            let ids = db.customer_ids([user.as_str()])?;
+            db.customers(ids.into_iter().map(|(_, id)| id))
+        })?;
+        let customer: Option<Customer> = rows.first().map(|row| json::state(&row.state)).transpose()?;
+        Ok(customer.is_some_and(|customer| customer.temporary.may_be_running(self.now())))
     }
 
     /// The readings that found drift, newest first.

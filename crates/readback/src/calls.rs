@@ -91,6 +91,9 @@ impl ReadBack {
                         return Err(ApiError::RateLimited { retry_after }.into());
                     }
                 }
+                Err(ApiError::Locked { backoff }) if attempt < ATTEMPTS && backoff <= CALLER_PATIENCE => {
+                    tokio::time::sleep(backoff).await;
+                }
                 // A quick failure is worth another try. A timeout has used up the patience already.
                 Err(ApiError::Unavailable(_)) if attempt < ATTEMPTS && started.elapsed() < CALLER_PATIENCE => {
                     tokio::time::sleep(RETRY_PAUSE * attempt).await;

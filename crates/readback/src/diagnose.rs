@@ -45,6 +45,15 @@ impl Settings {
         checks
     }
 
+    /// What the key can do without, and what is lost by that.
+    pub async fn notes(&self) -> Vec<String> {
+        let Ok(client) = Client::new(self.project.clone()) else { return Vec::new() };
+        let refused = client.page::<IgnoredAny>(Listing::Entitlements, Some("limit=1")).await.err();
+        let note = "The RevenueCat key lacks project_configuration:entitlements:read. Without it, the temporary grants \
+            that RevenueCat makes while a store is down give no access.";
+        Vec::from_iter((refused == Some(ApiError::Forbidden)).then(|| note.into()))
+    }
+
     fn remedy(&self, error: &ApiError) -> String {
         match error {
             ApiError::KeyRejected => {

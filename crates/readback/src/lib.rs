@@ -5,6 +5,7 @@ mod diagnose;
 mod observe;
 mod pass;
 mod read;
+mod temporary;
 mod transact;
 mod worker;
 

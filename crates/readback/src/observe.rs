@@ -1,51 +1,97 @@
 //! Turns the API's subscriptions and purchases into what the rules need.
 
-use steadycat_core::{Ending, Observed, PeriodKind, Renewal, Store, Terms, Time, UserId};
+use steadycat_core::{Ending, NextPeriod, Observed, PeriodKind, Renewal, Store, StoreTransaction, Terms, Time, UserId};
 use steadycat_engine::storable;
-use steadycat_revenuecat::objects::{Holding, Purchase, StoreId, Subscription};
+use steadycat_revenuecat::objects::{
+    Holding, PendingChanges, Purchase, Revenue, StoreId, Subscription, SubscriptionTransaction,
+};
 
 /// `product` is the store's id of the product. `None` for an environment that this release does not know.
 pub(crate) fn subscription(subscription: Subscription, product: Option<String>) -> Option<Observed> {
-    let Subscription { holding, current_period_starts_at, current_period_ends_at, ends_at, .. } = subscription;
-    let next_step = subscription.auto_renewal_status.as_deref().unwrap_or_default();
-    // Once the store has charged early, the latest period is the one that has not begun.
-    let renewed_early = next_step == "has_already_renewed" && ends_at > current_period_ends_at;
-    let start = current_period_ends_at.filter(|_| renewed_early).unwrap_or(current_period_starts_at);
+    let next = next_period(&subscription);
+    let Subscription { holding, current_period_starts_at: start, current_period_ends_at: end, ends_at, .. } =
+        subscription;
     let status = holding.status.clone();
 
     let mut observed = common(holding, product, start, subscription.store_subscription_identifier)?;
     observed.first_start = Time::from_millis(subscription.starts_at.unwrap_or(start));
-    observed.terms.end = ends_at.max(current_period_ends_at).map(Time::from_millis);
+    observed.terms.end =
+        if matches!(next, Some(NextPeriod::Paid { .. })) { end } else { ends_at.max(end) }.map(Time::from_millis);
     observed.terms.next_product =
-        subscription.pending_changes.and_then(|changes| Some(changes.product?.store_identifier));
-    observed.renewal = match next_step {
+        subscription.pending_changes.and_then(|changes| Some(storable(&changes.product?.store_identifier)));
+    observed.renewal = match status.as_str() {
         _ if observed.store.is_promotional() => Renewal::Never,
-        _ if status == "paused" => Renewal::Paused,
-        "will_renew" | "has_already_renewed" | "requires_price_increase_consent" => Renewal::On,
-        "will_change_product" => Renewal::Changing,
-        "will_pause" => Renewal::Paused,
-        _ => Renewal::Off,
+        "paused" => Renewal::Paused,
+        _ => renewal(subscription.auto_renewal_status.as_deref().unwrap_or_default()),
     };
     if observed.store.is_promotional() {
         observed.terms.kind = PeriodKind::Promotional;
-    } else if status == "trialing" && !renewed_early {
+    } else if status == "trialing" {
         observed.terms.kind = PeriodKind::Trial;
     }
-    observed.billing_issue = matches!(status.as_str(), "in_grace_period" | "in_billing_retry");
+    observed.billing_issue = is_failing(&status);
     observed.ending = (!subscription.gives_access).then_some(match status.as_str() {
         "in_billing_retry" | "incomplete" => Ending::Unpaid,
         "paused" => Ending::Paused,
         _ => Ending::Expired,
     });
-    observed.earned = subscription.total_revenue_in_usd.is_some_and(|revenue| revenue.gross > 0.0)
-        && subscription.pending_payment != Some(true);
-    Some(observed)
+    observed.revenue_usd_micros = subscription.total_revenue_in_usd.map(usd_micros);
+    observed.earned = observed.revenue_usd_micros > Some(0) && subscription.pending_payment != Some(true);
+    Some(Observed { next, ..observed })
+}
+
+/// The top level describes the running period, and `pending_changes` whatever differs in the next.
+fn next_period(subscription: &Subscription) -> Option<NextPeriod> {
+    let unchanged = PendingChanges::default();
+    let changes = subscription.pending_changes.as_ref().unwrap_or(&unchanged);
+    let running_end = subscription.current_period_ends_at?;
+    let end = changes.current_period_ends_at.or(subscription.ends_at).filter(|&end| end > running_end);
+    let status = changes.status.as_deref().unwrap_or_default();
+    if is_failing(status) || changes.pending_payment == Some(true) {
+        return Some(NextPeriod::Failed { grace: changes.gives_access.unwrap_or(status == "in_grace_period") });
+    }
+    let has_renewed = subscription.auto_renewal_status.as_deref() == Some("has_already_renewed") && end.is_some();
+    (has_renewed && subscription.gives_access && changes.gives_access != Some(false)).then(|| NextPeriod::Paid {
+        start: Time::from_millis(changes.current_period_starts_at.unwrap_or(running_end)),
+        end: end.map(Time::from_millis),
+        transaction: changes.store_subscription_identifier.as_ref().map(|id| storable(&id.to_string())),
+        renewal: changes.auto_renewal_status.as_deref().map_or(Renewal::On, renewal),
+    })
+}
+
+fn renewal(auto_renewal_status: &str) -> Renewal {
+    match auto_renewal_status {
+        "will_renew" | "has_already_renewed" | "requires_price_increase_consent" => Renewal::On,
+        "will_change_product" => Renewal::Changing,
+        "will_pause" => Renewal::Paused,
+        _ => Renewal::Off,
+    }
+}
+
+fn is_failing(status: &str) -> bool {
+    matches!(status, "in_grace_period" | "in_billing_retry")
+}
+
+fn usd_micros(revenue: Revenue) -> i64 {
+    // The report squares revenue, and no subscription earns so much.
+    (revenue.gross.clamp(-1e5, 1e5) * 1e6).round() as i64
+}
+
+pub(crate) fn transaction(transaction: SubscriptionTransaction) -> StoreTransaction {
+    StoreTransaction {
+        id: storable(&transaction.id.to_string()),
+        product: storable(&transaction.product_store_identifier),
+        start: Time::from_millis(transaction.purchased_at),
+        end: transaction.expiration_date.map(Time::from_millis),
+        revenue_usd_micros: transaction.revenue_in_usd.map(usd_micros),
+    }
 }
 
 pub(crate) fn purchase(purchase: Purchase, product: Option<String>) -> Option<Observed> {
     let ending = (purchase.holding.status == "refunded").then_some(Ending::Refunded);
     let observed = common(purchase.holding, product, purchase.purchased_at, purchase.store_purchase_identifier)?;
-    Some(Observed { one_time: true, ending, quantity: purchase.quantity, ..observed })
+    let revenue_usd_micros = purchase.revenue_in_usd.map(usd_micros);
+    Some(Observed { one_time: true, ending, quantity: purchase.quantity, revenue_usd_micros, ..observed })
 }
 
 fn common(holding: Holding, product: Option<String>, start_ms: i64, transaction: Option<StoreId>) -> Option<Observed> {
@@ -73,6 +119,9 @@ fn common(holding: Holding, product: Option<String>, start_ms: i64, transaction:
         ending: None,
         earned: false,
         quantity: None,
+        revenue_usd_micros: None,
+        next: None,
+        transactions: Vec::new(),
         buyer: holding
             .original_customer_id
             .filter(|buyer| Some(buyer) != holding.customer_id.as_ref())

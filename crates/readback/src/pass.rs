@@ -55,9 +55,10 @@ impl ReadBack {
         let mut waiting = self.on_engine(move |engine| engine.customers_to_read(&listed, pass == Pass::Import)).await?;
         let (total, mut report, mut failures_in_a_row) = (waiting.len(), Report::default(), 0);
         let trigger = if pass == Pass::Import { Trigger::Import } else { Trigger::Routine };
+        let mut backoff = Duration::ZERO;
         for round in 0..ROUNDS {
             if round > 0 && !waiting.is_empty() {
-                tokio::time::sleep(PAUSE_BETWEEN_ROUNDS * round).await;
+                tokio::time::sleep(std::mem::take(&mut backoff).max(PAUSE_BETWEEN_ROUNDS * round)).await;
             }
             for users in std::mem::take(&mut waiting).chunks(AT_ONCE) {
                 let task = |user: &UserId| ReadTask { user: user.clone(), trigger: trigger.clone(), lists: Lists::ALL };
@@ -75,6 +76,9 @@ impl ReadBack {
                             return Err(error.into());
                         }
                         Err(error) => {
+                            if let ApiError::Locked { backoff: asked } = error {
+                                backoff = backoff.max(asked);
+                            }
                             (report.last_error, failures_in_a_row) = (Some(error), failures_in_a_row + 1);
                             waiting.push(user.clone());
                             continue;
@@ -100,7 +104,9 @@ impl ReadBack {
                     }
                     (query, failures) = (page.next, 0);
                 }
-                Err(Error::Api(ApiError::Unavailable(_) | ApiError::RateLimited { .. })) if failures < ROUNDS => {
+                Err(Error::Api(ApiError::Unavailable(_) | ApiError::RateLimited { .. } | ApiError::Locked { .. }))
+                    if failures < ROUNDS =>
+                {
                     failures += 1;
                     tokio::time::sleep(PAUSE_BETWEEN_ROUNDS * failures).await;
                 }

@@ -1,13 +1,15 @@
 //! Reads one customer.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use steadycat_core::{Balances, Fact, News, Reading, Time, Urgency, UserId};
+use steadycat_core::{Balances, Fact, Lists, News, Reading, Time, Trigger, Urgency, UserId};
 use steadycat_engine::{ReadTask, storable};
 use steadycat_revenuecat::api::{ApiError, Listing};
-use steadycat_revenuecat::objects::{Balance, Holding, Named, Product, Purchase, Subscription};
+use steadycat_revenuecat::objects::{
+    ActiveEntitlement, Balance, Holding, Named, Product, Purchase, Subscription, SubscriptionTransaction,
+};
 
 use crate::calls::Listed;
 use crate::{Error, ReadBack, Result, observe};
@@ -24,8 +26,38 @@ pub(crate) struct Products {
 
 impl ReadBack {
     pub(crate) async fn read(&self, task: &ReadTask, urgency: Urgency) -> Result<Fact> {
-        let (asked_at, customer, lists) = (self.engine.now(), task.user.as_str(), task.lists);
-        // The first list finds out whether the customer exists, before more calls are spent.
+        let user = task.user.clone();
+        let temporary = task.lists.temporary
+            || task.trigger == Trigger::Sync
+            || self.on_engine(move |engine| engine.may_have_temporary_grant(&user)).await?;
+        // Only both lists of purchases can say that an active entitlement is a temporary grant.
+        let for_temporary = Lists { subscriptions: temporary, one_time: temporary, temporary, ..Lists::NONE };
+        let fact = self.read_lists(task, task.lists.union(for_temporary), urgency).await?;
+        self.add_transactions(fact, urgency).await
+    }
+
+    /// Adds the transactions of each subscription that may have a payment which no event has told of.
+    async fn add_transactions(&self, fact: Fact, urgency: Urgency) -> Result<Fact> {
+        if self.engine.config().currencies.is_empty() {
+            return Ok(fact);
+        }
+        let (in_doubt, mut fact) = self.on_engine(|engine| Ok((engine.subscriptions_in_doubt(&fact)?, fact))).await?;
+        let News::Read(reading) = &mut fact.news else { return Ok(fact) };
+        for observed in reading.observed.iter_mut().filter(|observed| in_doubt.contains(&observed.id)) {
+            let listing = Listing::SubscriptionTransactions { subscription: &observed.id };
+            let listed = if_offered(self.list::<SubscriptionTransaction>(listing, urgency).await.map(Some))?;
+            observed.transactions = items(listed).map(observe::transaction).collect();
+        }
+        Ok(fact)
+    }
+
+    async fn read_lists(&self, task: &ReadTask, lists: Lists, urgency: Urgency) -> Result<Fact> {
+        let (asked_at, customer) = (self.engine.now(), task.user.as_str());
+        // These come before the purchases, so that one which is made meanwhile cannot pass for a temporary grant.
+        let active =
+            self.wanted::<ActiveEntitlement>(lists.temporary, Listing::ActiveEntitlements { customer }, urgency);
+        let active = if_offered(active.await)?;
+        // This list finds out whether the customer exists, before more calls are spent.
         let subscriptions =
             self.wanted::<Subscription>(lists.subscriptions, Listing::Subscriptions { customer }, urgency).await?;
         let (purchases, aliases, balances) = tokio::join!(
@@ -38,12 +70,13 @@ impl ReadBack {
         let at = moments.into_iter().flatten().min().ok_or(ApiError::Missing)?;
 
         let mut ids: Vec<String> = items(aliases).map(|alias| alias.id).collect();
-        let mut observed = Vec::new();
+        let (mut observed, mut given) = (Vec::new(), HashSet::new());
         for mut subscription in items(subscriptions) {
             let id = subscription.holding.id.clone();
             let listing = Listing::SubscriptionEntitlements { subscription: &id };
             let product = self.complete(&mut subscription.holding, listing, urgency).await?;
             ids.extend(subscription.holding.customer_id.clone());
+            given.extend(entitlement_ids(&subscription.holding).filter(|_| subscription.gives_access));
             observed.extend(observe::subscription(subscription, product));
         }
         for mut purchase in items(purchases) {
@@ -51,6 +84,7 @@ impl ReadBack {
             let product =
                 self.complete(&mut purchase.holding, Listing::PurchaseEntitlements { purchase: &id }, urgency).await?;
             ids.extend(purchase.holding.customer_id.clone());
+            given.extend(entitlement_ids(&purchase.holding).filter(|_| purchase.holding.status == "owned"));
             observed.extend(observe::purchase(purchase, product));
         }
         let mut users = vec![task.user.clone()];
@@ -59,8 +93,9 @@ impl ReadBack {
                 users.push(id);
             }
         }
-        let reading =
-            Reading { trigger: task.trigger.clone(), asked_at, lists, observed, balances: balances.map(into_balances) };
+        let temporary = self.temporary_grants(items(active).collect(), &given, at).await?;
+        let (trigger, balances) = (task.trigger.clone(), balances.map(into_balances));
+        let reading = Reading { trigger, asked_at, lists, observed, balances, temporary };
         Ok(Fact { at: Some(at), users, news: News::Read(Box::new(reading)) })
     }
 
@@ -108,6 +143,10 @@ pub(crate) fn if_offered<T>(listed: Result<Option<T>>) -> Result<Option<T>> {
         Err(Error::Api(ApiError::Forbidden | ApiError::Missing | ApiError::Refused { .. })) => Ok(None),
         other => other,
     }
+}
+
+fn entitlement_ids(holding: &Holding) -> impl Iterator<Item = String> {
+    holding.entitlements.items.iter().filter_map(|entitlement| entitlement.id.clone())
 }
 
 fn earliest<T>(listed: &Option<Listed<T>>) -> Option<Time> {

@@ -91,7 +91,8 @@ impl ReadBack {
                 });
                 match outcomes.last() {
                     Some(Ok(None) | Err(ApiError::Missing)) => unread.push((user, Unread::Nothing)),
-                    Some(Err(_)) => unread.push((user, Unread::Failed)),
+                    Some(&Err(ApiError::Locked { backoff })) => unread.push((user, Unread::Failed { backoff })),
+                    Some(Err(_)) => unread.push((user, Unread::Failed { backoff: Duration::ZERO })),
                     _ => {}
                 }
             }
@@ -129,7 +130,9 @@ impl ReadBack {
                     Discovery { next_page: page.next, due_at },
                 )
             }
-            Err(error @ Error::Api(ApiError::Unavailable(_) | ApiError::RateLimited { .. })) => {
+            Err(
+                error @ Error::Api(ApiError::Unavailable(_) | ApiError::RateLimited { .. } | ApiError::Locked { .. }),
+            ) => {
                 tracing::warn!(%error, "RevenueCat's customers could not be listed");
                 (Vec::new(), Discovery { next_page: query, due_at: Some(now + SWEEP_DELAY) })
             }

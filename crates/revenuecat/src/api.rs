@@ -18,6 +18,7 @@ use crate::objects::{Balance, List};
 pub const DEFAULT_ORIGIN: &str = "https://api.revenuecat.com";
 const TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(10);
+const DEFAULT_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 
 #[derive(Clone)]
@@ -53,19 +54,22 @@ impl Domain {
 pub enum Listing<'a> {
     Customers,
     Products,
+    Entitlements,
+    ActiveEntitlements { customer: &'a str },
     Subscriptions { customer: &'a str },
     Purchases { customer: &'a str },
     Aliases { customer: &'a str },
     Attributes { customer: &'a str },
     Balances { customer: &'a str },
     SubscriptionEntitlements { subscription: &'a str },
+    SubscriptionTransactions { subscription: &'a str },
     PurchaseEntitlements { purchase: &'a str },
 }
 
 impl Listing<'_> {
     pub fn domain(self) -> Domain {
         match self {
-            Self::Products => Domain::Configuration,
+            Self::Products | Self::Entitlements => Domain::Configuration,
             _ => Domain::Customers,
         }
     }
@@ -74,6 +78,9 @@ impl Listing<'_> {
         let (collection, id, list) = match self {
             Self::Customers => return Ok("customers".into()),
             Self::Products => return Ok("products".into()),
+            Self::Entitlements => return Ok("entitlements".into()),
+            Self::ActiveEntitlements { customer } => ("customers", customer, "active_entitlements"),
+            Self::SubscriptionTransactions { subscription } => ("subscriptions", subscription, "transactions"),
             Self::Subscriptions { customer } => ("customers", customer, "subscriptions"),
             Self::Purchases { customer } => ("customers", customer, "purchases"),
             Self::Aliases { customer } => ("customers", customer, "aliases"),
@@ -125,6 +132,8 @@ pub enum ApiError {
     Missing,
     #[error("RevenueCat's rate limit is used up")]
     RateLimited { retry_after: Duration },
+    #[error("RevenueCat is changing this customer, and asks for a pause")]
+    Locked { backoff: Duration },
     /// A write may have been applied all the same.
     #[error("RevenueCat is unavailable: {0}")]
     Unavailable(String),
@@ -207,17 +216,21 @@ fn refusal(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> ApiError {
     struct Body {
         r#type: String,
         retryable: bool,
+        backoff_ms: Option<u64>,
     }
-    let Body { r#type: kind, retryable } = serde_json::from_slice(body).unwrap_or_default();
+    let Body { r#type: kind, retryable, backoff_ms } = serde_json::from_slice(body).unwrap_or_default();
     match status.as_u16() {
         401 => ApiError::KeyRejected,
         403 => ApiError::Forbidden,
         404 => ApiError::Missing,
+        423 => ApiError::Locked {
+            backoff: backoff_ms.map_or(DEFAULT_BACKOFF, Duration::from_millis).min(LONGEST_RETRY_AFTER),
+        },
         429 => {
             let seconds = number(headers, RETRY_AFTER.as_str()).map(|seconds| Duration::from_secs(seconds.into()));
             ApiError::RateLimited { retry_after: seconds.unwrap_or(DEFAULT_RETRY_AFTER).min(LONGEST_RETRY_AFTER) }
         }
-        status if retryable || status == 423 || status >= 500 => ApiError::Unavailable(format!("status {status}")),
+        status if retryable || status >= 500 => ApiError::Unavailable(format!("status {status}")),
         status => ApiError::Refused { status, kind },
     }
 }

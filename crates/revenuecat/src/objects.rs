@@ -16,7 +16,15 @@ pub struct Named {
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct Entitlement {
+    /// RevenueCat's own.
+    pub id: Option<String>,
     pub lookup_key: String,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct ActiveEntitlement {
+    pub entitlement_id: String,
+    pub expires_at: Option<i64>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -56,9 +64,26 @@ pub struct Subscription {
     pub pending_changes: Option<PendingChanges>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+/// The next period, where it differs from the running one.
+#[derive(Debug, Clone, Default, Deserialize)]
 pub struct PendingChanges {
     pub product: Option<Product>,
+    pub current_period_starts_at: Option<i64>,
+    pub current_period_ends_at: Option<i64>,
+    pub store_subscription_identifier: Option<StoreId>,
+    pub status: Option<String>,
+    pub auto_renewal_status: Option<String>,
+    pub pending_payment: Option<bool>,
+    pub gives_access: Option<bool>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct SubscriptionTransaction {
+    pub id: StoreId,
+    pub purchased_at: i64,
+    pub product_store_identifier: String,
+    pub expiration_date: Option<i64>,
+    pub revenue_in_usd: Option<Revenue>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -68,6 +93,7 @@ pub struct Purchase {
     pub purchased_at: i64,
     pub quantity: Option<u32>,
     pub store_purchase_identifier: Option<StoreId>,
+    pub revenue_in_usd: Option<Revenue>,
 }
 
 #[derive(Debug, Clone, Deserialize)]

@@ -57,7 +57,7 @@ impl App {
     ) -> Result<Arc<Self>, StartError> {
         let prepare = || {
             settings.endpoints.keys().try_for_each(|name| engine.register_endpoint(name))?;
-            engine.start_campaigns().and_then(|()| messenger::unsubscribe_key(&engine))
+            messenger::unsubscribe_key(&engine)
         };
         let unsubscribe_key =
             prepare().map_err(|cause| StartError::Database { location: settings.database.to_string(), cause })?;

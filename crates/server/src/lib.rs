@@ -69,9 +69,10 @@ impl Server {
         let address = listener.local_addr().map_err(cannot_listen)?;
         let opening = settings.clone();
         let open = move || {
-            let mut engine = open_engine(&opening, clock)?;
+            let engine = open_engine(&opening, clock)?;
             engine
-                .set_up_currencies()
+                .claim_project()
+                .and_then(|()| engine.adopt_settings())
                 .map_err(|cause| StartError::Database { location: opening.database.to_string(), cause })?;
             let engine = Arc::new(engine);
             let applier = Applier::spawn(engine.clone());

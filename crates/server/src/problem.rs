@@ -151,6 +151,9 @@ impl From<steadycat_readback::Error> for Problem {
             Api(ApiError::RateLimited { retry_after }) => {
                 Self { retry_after: Some(retry_after), ..Cause::RevenuecatRateLimited.into() }
             }
+            Api(ApiError::Locked { backoff }) => {
+                Self { retry_after: Some(backoff), ..Cause::RevenuecatUnavailable.because(error) }
+            }
             Api(ApiError::Unavailable(_)) => Cause::RevenuecatUnavailable.because(error),
             Api(_) => Cause::RevenuecatRefused.because(error),
         }

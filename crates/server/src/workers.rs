@@ -35,6 +35,7 @@ impl Workers<'_> {
         }
         self.tasks.spawn(crate::messenger::run(self.app.clone(), self.stopping.clone()));
         self.repeat_blocking("timers", |engine| Ok(if engine.fire_timers()? { Duration::ZERO } else { POLL }));
+        self.repeat_blocking("republishing", |engine| Ok(if engine.republish()? { Duration::ZERO } else { POLL }));
         self.repeat_blocking("pruning", move |engine| {
             Ok(if engine.prune_changes(feed_retention)? { POLL } else { PRUNE_EVERY })
         });

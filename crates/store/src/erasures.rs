@@ -1,6 +1,5 @@
 //! Removing personal data, and remembering whose it was without their ids.
 
-use crate::driver::postgres::LOCK_SPACE;
 use crate::driver::{Dialect, row, values};
 use crate::{Db, Lock, Result, Seq};
 
@@ -14,17 +13,18 @@ row! {
 }
 
 /// Each takes the old alias and the new.
-const RENAMES: [&str; 8] = [
+const RENAMES: [&str; 9] = [
     "UPDATE steadycat.aliases SET alias = $2 WHERE alias = $1",
     "UPDATE steadycat.balances SET alias = $2 WHERE alias = $1",
     "UPDATE steadycat.transactions SET alias = $2 WHERE alias = $1",
     "UPDATE steadycat.cases SET alias = $2 WHERE alias = $1",
+    "UPDATE steadycat.withheld SET alias = $2 WHERE alias = $1",
     "UPDATE steadycat.erasures SET alias = $2 WHERE alias = $1",
     "UPDATE steadycat.audit SET subject = $2 WHERE subject = $1",
     // A detail may be someone's free text, and the key of an opening balance has the id in it.
     "UPDATE steadycat.ledger SET alias = $2, detail = NULL,
          reference = CASE WHEN reference LIKE 'opening/%' THEN NULL ELSE reference END WHERE alias = $1",
-    "UPDATE steadycat.payments SET alias = $2,
+    "UPDATE steadycat.lots SET alias = $2,
          key = CASE WHEN key = 'opening/' || environment || '/' || $1 THEN 'opening/' || environment || '/' || $2 ELSE key END
      WHERE alias = $1",
 ];
@@ -33,7 +33,7 @@ impl Db {
     /// Runs `work` in a write of state that also keeps facts from being appended. SQLite overwrites what it deletes.
     pub fn erasing<T, E: From<crate::Error>>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
         if self.driver().dialect() == Dialect::Postgres {
-            self.driver().script(&format!("SELECT pg_advisory_xact_lock({LOCK_SPACE}, {})", Lock::Log as i32))?;
+            self.driver().also_lock(Lock::Log)?;
             return work(self);
         }
         self.driver().script("PRAGMA secure_delete = ON")?;

@@ -7,6 +7,8 @@ use std::str::FromStr;
 use percent_encoding::percent_decode_str;
 use tokio_postgres::config::{Host, SslMode};
 
+pub(crate) const DEFAULT_SCHEMA: &str = "steadycat";
+
 #[derive(Clone)]
 pub enum Location {
     Sqlite(PathBuf),
@@ -17,6 +19,7 @@ pub enum Location {
 pub struct Server {
     pub(crate) config: tokio_postgres::Config,
     pub(crate) trust: Trust,
+    pub(crate) schema: String,
 }
 
 /// How the server's certificate is checked.
@@ -37,6 +40,10 @@ pub enum LocationError {
     SslMode,
     #[error("the PostgreSQL URL is not valid: {0}")]
     Postgres(String),
+    #[error(
+        "a schema's name has 1 to 63 lower-case letters, digits and `_`, and starts with neither a digit nor `pg_`"
+    )]
+    Schema,
 }
 
 impl FromStr for Location {
@@ -52,6 +59,21 @@ impl FromStr for Location {
             Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(Box::new(Server::parse(url)?))),
             _ => Err(LocationError::Scheme),
         }
+    }
+}
+
+impl Location {
+    /// The same database, with our tables in another schema. SQLite has only one.
+    pub fn in_schema(mut self, name: &str) -> Result<Self, LocationError> {
+        let is_plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+        let starts_badly = name.starts_with(|first: char| first.is_ascii_digit()) || name.starts_with("pg_");
+        if !is_plain || starts_badly || !(1..=63).contains(&name.len()) {
+            return Err(LocationError::Schema);
+        }
+        if let Self::Postgres(server) = &mut self {
+            server.schema = name.into();
+        }
+        Ok(self)
     }
 }
 
@@ -84,7 +106,7 @@ impl Server {
             Some(_) => return Err(LocationError::SslMode),
         };
         config.ssl_mode(ssl);
-        Ok(Self { config, trust })
+        Ok(Self { config, trust, schema: DEFAULT_SCHEMA.into() })
     }
 }
 
@@ -103,6 +125,9 @@ impl fmt::Display for Location {
             Self::Sqlite(path) => write!(f, "SQLite file {}", path.display()),
             Self::Postgres(server) => {
                 write!(f, "PostgreSQL database {}", server.config.get_dbname().unwrap_or("(default)"))?;
+                if server.schema != DEFAULT_SCHEMA {
+                    write!(f, " (schema {})", server.schema)?;
+                }
                 match server.config.get_hosts().first() {
                     Some(Host::Tcp(name)) => write!(f, " on {name}"),
                     _ => Ok(()),

@@ -9,10 +9,16 @@ struct Migration {
 }
 
 /// A migration's version is its place in this list, from 1. A released one never changes.
-const MIGRATIONS: &[Migration] = &[Migration {
-    sqlite: include_str!("../migrations/sqlite/0001_initial.sql"),
-    postgres: include_str!("../migrations/postgres/0001_initial.sql"),
-}];
+const MIGRATIONS: &[Migration] = &[
+    Migration {
+        sqlite: include_str!("../migrations/sqlite/0001_initial.sql"),
+        postgres: include_str!("../migrations/postgres/0001_initial.sql"),
+    },
+    Migration {
+        sqlite: include_str!("../migrations/sqlite/0002_payments.sql"),
+        postgres: include_str!("../migrations/postgres/0002_payments.sql"),
+    },
+];
 
 const LATEST: i64 = MIGRATIONS.len() as i64;
 
@@ -36,9 +42,9 @@ pub(crate) fn run(store: &Store) -> Result<()> {
         let found = version(db)?;
         if found == 0 {
             // CREATE SCHEMA IF NOT EXISTS needs a privilege that the owner of a schema made for them may lack.
-            let schemas = "SELECT count(*) FROM pg_namespace WHERE nspname = 'steadycat'";
+            let schemas = "SELECT count(*) FROM pg_namespace WHERE nspname = '{schema}'";
             if dialect == Dialect::Postgres && db.number(schemas, &[])? == 0 {
-                db.driver().script("CREATE SCHEMA steadycat")?;
+                db.driver().script(r#"CREATE SCHEMA "{schema}""#)?;
             }
             db.execute("CREATE TABLE steadycat.migrations (version BIGINT PRIMARY KEY)", &[])?;
         }
@@ -54,7 +60,7 @@ fn version(db: &mut Db) -> Result<i64> {
     let tables = match db.driver().dialect() {
         Dialect::Sqlite => "SELECT count(*) FROM sqlite_schema WHERE name = 'migrations'",
         Dialect::Postgres => {
-            "SELECT count(*) FROM pg_tables WHERE schemaname = 'steadycat' AND tablename = 'migrations'"
+            "SELECT count(*) FROM pg_tables WHERE schemaname = '{schema}' AND tablename = 'migrations'"
         }
     };
     if db.number(tables, &[])? == 0 {

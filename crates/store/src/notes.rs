@@ -6,12 +6,12 @@ use crate::{Db, Result};
 impl Db {
     /// Zero for a cursor that has never moved.
     pub fn cursor(&mut self, name: &str) -> Result<i64> {
-        self.number("SELECT position FROM steadycat.cursors WHERE name = $1", &values![name])
+        self.number("SELECT position FROM steadycat.positions WHERE name = $1", &values![name])
     }
 
     pub fn set_cursor(&mut self, name: &str, position: i64) -> Result<()> {
         self.insert(
-            "INSERT INTO steadycat.cursors (name, position) {rows} ON CONFLICT (name) DO UPDATE SET position = excluded.position",
+            "INSERT INTO steadycat.positions (name, position) {rows} ON CONFLICT (name) DO UPDATE SET position = excluded.position",
             [values![name, position]],
         )
     }

@@ -106,6 +106,10 @@ impl Db {
         )
     }
 
+    pub fn delete_flag(&mut self, key: &EventKey, flag: &str) -> Result<()> {
+        self.execute("DELETE FROM steadycat.flags WHERE key = $1 AND flag = $2", &values![key, flag])
+    }
+
     pub fn flags<'a>(&mut self, keys: impl IntoIterator<Item = &'a EventKey>) -> Result<Vec<(EventKey, String)>> {
         self.query_keys("SELECT key, flag FROM steadycat.flags WHERE key {keys}", keys)
     }

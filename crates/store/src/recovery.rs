@@ -88,6 +88,10 @@ impl Db {
         )
     }
 
+    pub fn review_times(&mut self, customers: impl IntoIterator<Item = CustomerId>) -> Result<Vec<(CustomerId, i64)>> {
+        self.query_keys("SELECT customer, due_at FROM steadycat.reviews WHERE customer {keys}", customers)
+    }
+
     pub fn delete_reviews(&mut self, customers: impl IntoIterator<Item = CustomerId>) -> Result<()> {
         self.delete_keys("DELETE FROM steadycat.reviews WHERE customer {keys}", customers)
     }

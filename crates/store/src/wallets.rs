@@ -1,4 +1,4 @@
-//! The ledger, its sums, and the payments and transactions that its entries come from.
+//! The ledger, its sums, and the lots and transactions that its entries come from.
 
 use crate::driver::{row, values};
 use crate::{Db, Result};
@@ -29,12 +29,12 @@ row! {
 }
 
 row! {
-    /// A row of `payments` or of `transactions`.
+    /// A row of `lots` or of `transactions`.
     pub struct WalletRow {
         pub key: String,
         pub alias: String,
         pub environment: String,
-        /// When a payment's allowances end, or when a transaction was made or reversed.
+        /// When a lot's allowances end, or when a transaction was made or reversed.
         pub time: Option<i64>,
         pub state: String,
     }
@@ -97,23 +97,39 @@ impl Db {
         )
     }
 
-    pub fn payments<'a>(&mut self, keys: impl IntoIterator<Item = &'a str>) -> Result<Vec<WalletRow>> {
+    pub fn lots<'a>(&mut self, keys: impl IntoIterator<Item = &'a str>) -> Result<Vec<WalletRow>> {
+        self.query_keys("SELECT key, alias, environment, expires_at, state FROM steadycat.lots WHERE key {keys}", keys)
+    }
+
+    pub fn lots_of<'a>(&mut self, aliases: impl IntoIterator<Item = &'a str>) -> Result<Vec<WalletRow>> {
         self.query_keys(
-            "SELECT key, alias, environment, expires_at, state FROM steadycat.payments WHERE key {keys}",
-            keys,
+            "SELECT key, alias, environment, expires_at, state FROM steadycat.lots WHERE alias {keys}",
+            aliases,
         )
+    }
+
+    pub fn transactions_of<'a>(&mut self, aliases: impl IntoIterator<Item = &'a str>) -> Result<Vec<WalletRow>> {
+        self.query_keys(
+            "SELECT key, alias, environment, last_at, state FROM steadycat.transactions WHERE alias {keys}",
+            aliases,
+        )
+    }
+
+    /// How many ids hold some of a currency, or owe it.
+    pub fn count_holders(&mut self, currency: &str) -> Result<i64> {
+        self.number("SELECT count(*) FROM steadycat.balances WHERE currency = $1 AND balance <> 0", &values![currency])
     }
 
     pub fn allowances_ending_after(&mut self, alias: &str, time: i64) -> Result<Vec<WalletRow>> {
         self.query(
-            "SELECT key, alias, environment, expires_at, state FROM steadycat.payments WHERE alias = $1 AND expires_at > $2",
+            "SELECT key, alias, environment, expires_at, state FROM steadycat.lots WHERE alias = $1 AND expires_at > $2",
             &values![alias, time],
         )
     }
 
-    pub fn save_payments(&mut self, rows: &[WalletRow]) -> Result<()> {
+    pub fn save_lots(&mut self, rows: &[WalletRow]) -> Result<()> {
         self.save_wallet_rows(
-            "INSERT INTO steadycat.payments (key, alias, environment, expires_at, state) {rows}
+            "INSERT INTO steadycat.lots (key, alias, environment, expires_at, state) {rows}
              ON CONFLICT (key) DO UPDATE SET alias = excluded.alias, expires_at = excluded.expires_at, state = excluded.state",
             rows,
         )

@@ -28,7 +28,7 @@ impl Channel {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub after: Duration,
     /// Without one it counts from the case's opening, and applies in either stage.
@@ -37,11 +37,19 @@ pub struct Step {
     pub template: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Campaign {
     /// The share of cases that get no message, from 0 to 1.
     pub holdout: f64,
     steps: Vec<(String, Step)>,
+}
+
+/// How the settings have changed a step.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct StepHistory {
+    pub added_at: Time,
+    /// When its delay was last changed, and what that was before.
+    pub retimed: Option<(Time, Duration)>,
 }
 
 /// What to do about the steps of an open case that are not yet settled.
@@ -73,27 +81,37 @@ impl Campaign {
         self.steps.iter().map(|(name, step)| (name.as_str(), step))
     }
 
-    /// `added_at` says when a step was first in the settings, and `last_sent` when a channel was last used for the case.
+    pub fn step(&self, name: &str) -> Option<&Step> {
+        self.steps().find(|(known, _)| *known == name).map(|(_, step)| step)
+    }
+
+    /// `last_sent` says when a channel was last used for the case.
     pub fn plan(
         &self,
         case: &Case,
         is_settled: impl Fn(&str) -> bool,
-        added_at: impl Fn(&str) -> Time,
+        history: impl Fn(&str) -> StepHistory,
         last_sent: impl Fn(Channel) -> Option<Time>,
         max_lateness: Duration,
         now: Time,
     ) -> StepPlan<'_> {
-        let due_at = |step: &Step| {
-            Some(if step.stage == Some(Stage::Lapsed) { case.heard_lapsed_at? } else { case.heard_at } + step.after)
+        let since =
+            |step: &Step| if step.stage == Some(Stage::Lapsed) { case.heard_lapsed_at } else { Some(case.heard_at) };
+        let due_at = |name: &str, step: &Step| {
+            // A delay that was shortened makes the step due from that change on, not overdue.
+            let since = since(step)?;
+            let not_before = history(name).retimed.map(|(changed_at, old_delay)| changed_at.min(since + old_delay));
+            Some((since + step.after).max(not_before.unwrap_or(Time::EPOCH)))
         };
         let applies = |step: &Step| step.stage.is_none_or(|stage| stage == case.stage);
         let mut plan = StepPlan::default();
         for (name, step) in self.steps().filter(|(name, _)| !is_settled(name)) {
-            let Some(at) = due_at(step) else { continue };
-            let overtakes = |other: &Step| {
+            let Some(at) = due_at(name, step) else { continue };
+            let overtakes = |(other_name, other): (&str, &Step)| {
                 other.channel.interrupts() == step.channel.interrupts()
                     && applies(other)
-                    && due_at(other).is_some_and(|later| at < later && later <= now)
+                    && due_at(other_name, other)
+                        .is_some_and(|later| (at, step.after) < (later, other.after) && later <= now)
             };
             let skip = match () {
                 () if at > now => {
@@ -101,10 +119,10 @@ impl Campaign {
                     continue;
                 }
                 () if !applies(step) => "stage_passed",
-                () if at < added_at(name) => "before_campaign",
-                () if self.steps().any(|(_, other)| overtakes(other)) => "superseded",
+                () if at < history(name).added_at => "before_campaign",
+                () if self.steps().any(overtakes) => "superseded",
                 // Adding a step renumbers those after it, so this one may have gone under another name.
-                () if last_sent(step.channel) >= Some(at) => "superseded",
+                () if last_sent(step.channel) >= since(step).map(|since| since + step.after) => "superseded",
                 () if now > at + max_lateness => "too_old",
                 () => {
                     plan.due.push((name, step, at));
@@ -129,13 +147,14 @@ impl Step {
 }
 
 /// From the first time of day until the second, perhaps across midnight.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct QuietHours(pub civil::Time, pub civil::Time);
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ContactPolicy {
     pub quiet_hours: Option<QuietHours>,
     /// For customers whose own is unknown.
+    #[serde(with = "jiff::fmt::serde::tz::optional")]
     pub time_zone: Option<TimeZone>,
     pub min_gap: Duration,
     /// A step that is overdue by more is too old to be true.

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::evidence::{Evidence, Heard, Payment, Period, Sign, Signal};
+use super::evidence::{Evidence, Period, Sign, Signal};
 use super::{Case, CaseKind, Move, Stage, Transition};
-use crate::{Environment, Holdings, PurchaseKey, Reason, Standing, Subscription, Time, UserId};
+use crate::{Environment, Heard, Holdings, Payment, PurchaseKey, Reason, Report, Standing, Subscription, Time, UserId};
 
 /// `history` is every fact that names the customer, whose ids are `own`. A case is lost once it has been lapsed for
 /// `lost_after`. The oldest comes first.
@@ -17,7 +17,9 @@ pub fn cases(
     lost_after: Duration,
     now: Time,
 ) -> Vec<Case> {
-    let evidence = Evidence::gather(history, own, environment);
+    let mut reports = Vec::new();
+    history.iter().flat_map(Report::all_in).for_each(|report| _ = report.add_to(&mut reports));
+    let evidence = Evidence::gather(history, &reports, holdings, own, environment);
     let mut cases = Vec::new();
     for (&(key, _), period) in &evidence.periods {
         if period.signals.iter().any(|signal| matches!(signal.sign, Sign::Trouble(_) | Sign::Aftermath(_))) {
@@ -39,7 +41,26 @@ pub fn cases(
         }
     }
     cases.sort_by_cached_key(|case| (case.opened_at(), case.key()));
+    count_each_payment_once(&mut cases, &evidence);
     cases
+}
+
+/// A payment recovers one case: that of its own purchase, or else the latest. To the others it is other access.
+fn count_each_payment_once(cases: &mut [Case], evidence: &Evidence<'_>) {
+    for payment in &evidence.payments {
+        let is_closed_by_it = |case: &&mut Case| {
+            let last = case.last_transition();
+            last.reason == Move::Paid && last.event.as_ref() == Some(&payment.proof.source)
+        };
+        let mut paid: Vec<_> = cases.iter_mut().filter(is_closed_by_it).collect();
+        // One read can tell of several payments.
+        let told_together = evidence.payments.iter().filter(|it| it.proof.source == payment.proof.source).count();
+        paid.sort_by_key(|case| payment.is_of(&case.purchase));
+        for case in paid.into_iter().rev().skip(told_together) {
+            case.recovered_usd_micros = 0;
+            case.transitions.last_mut().expect("a case starts with its opening").reason = Move::OtherAccess;
+        }
+    }
 }
 
 /// One billing period that had trouble.
@@ -101,7 +122,9 @@ impl Story<'_> {
             };
             excused |= matches!(reason, Move::ProductChanged | Move::Paused);
             if let Some(case) = open {
-                case.recovered_usd_micros = if reason == Move::Paid { self.period.revenue_usd_micros().1 } else { 0 };
+                let payment = self.evidence.payment_for(self.key, self.standing.terms.start);
+                case.recovered_usd_micros =
+                    payment.filter(|_| reason == Move::Paid).map_or(0, Payment::kept_usd_micros);
                 case.transitions.push(moved(reason));
             }
             if reason == Move::Refunded {
@@ -129,7 +152,8 @@ impl Story<'_> {
             access_ends: None,
             end_is_stated: false,
             at_risk_usd_micros: prices
-                .map(|(_, period)| period.revenue_usd_micros().0)
+                .flat_map(|(_, period)| period.events.iter().rev())
+                .filter_map(|(_, event)| event.price_usd_micros.filter(|_| event.change.opens_period()))
                 .find(|&price| price > 0)
                 .unwrap_or(0),
             recovered_usd_micros: 0,
@@ -142,8 +166,8 @@ impl Story<'_> {
 
     /// Whether a later period had been paid for by then, which makes this one's trouble old news.
     fn is_overtaken(&self, at: Time) -> bool {
-        let mut earlier = self.evidence.payments.iter().take_while(|payment| payment.at < at);
-        earlier.any(|payment| payment.purchase == Some(self.key) && payment.terms.start > self.standing.terms.start)
+        let mut earlier = self.evidence.payments.iter().take_while(|payment| payment.known_at() < at);
+        earlier.any(|payment| payment.is_of(self.key) && payment.terms().start > self.standing.terms.start)
     }
 
     /// The first payment, transfer or later case after the case last opened.
@@ -153,13 +177,12 @@ impl Story<'_> {
             (Transition { at: heard.fact.time(), reason, event: Some(heard.id.clone()) }, 0)
         };
 
-        let paid = payments[payments.partition_point(|payment| payment.at < opened)..]
+        let paid = payments[payments.partition_point(|payment| payment.known_at() < opened)..]
             .iter()
             .find(|payment| self.is_recovery(payment, opened));
         let paid = paid.map(|payment| {
-            let period = payment.purchase.and_then(|key| self.evidence.periods.get(&(key, payment.terms.start)));
-            let revenue = period.map_or(0, |period| period.revenue_usd_micros().1);
-            (Transition { at: payment.at, reason: Move::Paid, event: Some(payment.event.clone()) }, revenue)
+            let event = Some(payment.proof.source.clone());
+            (Transition { at: payment.known_at(), reason: Move::Paid, event }, payment.kept_usd_micros())
         });
         let mut away = self.evidence.transfers_away.iter().filter(|_| self.held.is_none());
         let away = away
@@ -177,15 +200,15 @@ impl Story<'_> {
 
     /// A renewal of this purchase is, and so is a new one for the same access. One that was running already is not.
     fn is_recovery(&self, payment: &Payment<'_>, opened: Time) -> bool {
-        let later = payment.terms.start > self.standing.terms.start;
-        match (payment.purchase, payment.first_start) {
-            (Some(key), _) if key == self.key => later,
-            _ if !self.overlaps(&payment.terms.entitlements) => false,
+        let later = payment.terms().start > self.standing.terms.start;
+        match (payment.purchase(), payment.first_start()) {
+            (Some(key), _) if key.is_same(self.key) => later,
+            _ if !self.overlaps(&payment.terms().entitlements) => false,
             (Some(other), _) => {
                 let mut earlier = self
                     .evidence
                     .periods_of(other)
-                    .filter(|&(start, _)| start < opened && start != payment.terms.start);
+                    .filter(|&(start, _)| start < opened && start != payment.terms().start);
                 earlier.next_back().is_none_or(|(_, period)| !period.standing().access(opened, Duration::ZERO).active)
             }
             (None, first_start) => later && (*payment.store == self.key.store || first_start >= Some(opened)),
@@ -260,8 +283,17 @@ impl Story<'_> {
                 && !(self.key.store.is_stripe() && case.kind == CaseKind::BillingIssue)
         };
         let others = self.holdings.subscriptions.iter().filter(|held| held.access.active);
-        let others = others.filter(|held| {
-            if held.key == *self.key { moved_on(held) } else { self.overlaps(&held.standing.terms.entitlements) }
+        let others: Vec<_> = others.collect();
+        // Another purchase makes up for this one only if nothing that it gave is lost.
+        let is_given =
+            |name| others.iter().any(|it| it.key != *self.key && it.standing.terms.entitlements.contains(name));
+        let all_given = self.standing.terms.entitlements.iter().all(is_given);
+        let others = others.iter().copied().filter(|held| {
+            if held.key == *self.key {
+                moved_on(held)
+            } else {
+                all_given && self.overlaps(&held.standing.terms.entitlements)
+            }
         });
         others.max_by_key(|held| held.access.expires_at.unwrap_or(Time::MAX))
     }

@@ -3,24 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::CaseKind;
+use crate::payment::Sale;
 use crate::{
-    API_LAG, Change, Charge, Custody, Environment, EventId, Fact, News, Observed, PeriodKind, PriceConsent, Purchase,
-    PurchaseEvent, PurchaseKey, Renewal, Standing, Store, Terms, Time, UserId,
+    API_LAG, Change, Custody, Environment, Fact, Funding, Heard, Holdings, News, Observed, Payment, PeriodKind,
+    PriceConsent, Purchase, PurchaseEvent, PurchaseKey, Renewal, Report, Standing, Store, Terms, Time, UserId,
+    payments,
 };
-
-/// A fact, and how it reached us.
-#[derive(Clone, Copy)]
-pub struct Heard<'a> {
-    pub id: &'a EventId,
-    pub fact: &'a Fact,
-    pub received_at: Time,
-    pub imported: bool,
-}
 
 /// Whether a fact could open a case. A customer who has had none needs no look at their history.
 pub fn is_trouble(fact: &Fact) -> bool {
     match &fact.news {
-        News::Purchase(event) => matches!(sign_of(event), Some(Sign::Trouble(_) | Sign::Aftermath(_))),
+        News::Purchase(event) => matches!(sign_of(event, fact.at), Some(Sign::Trouble(_) | Sign::Aftermath(_))),
         News::PriceConsent(_) => true,
         News::Read(reading) => {
             reading.observed.iter().any(|observed| matches!(sign_seen(observed), Some(Sign::Trouble(_))))
@@ -56,30 +49,33 @@ pub(super) struct Period<'a> {
     pub signals: Vec<Signal<'a>>,
 }
 
-pub(super) struct Payment<'a> {
-    pub at: Time,
-    pub event: &'a EventId,
-    /// `None` if only a read has told of it.
-    pub purchase: Option<&'a PurchaseKey>,
-    pub store: &'a Store,
-    pub terms: &'a Terms,
-    /// When its subscription began, if a read says so.
-    pub first_start: Option<Time>,
-}
-
 #[derive(Default)]
 pub(super) struct Evidence<'a> {
+    /// The keys that name a store, for events that do not.
+    named: BTreeSet<&'a PurchaseKey>,
     pub periods: BTreeMap<(&'a PurchaseKey, Time), Period<'a>>,
-    /// Both in event time.
+    /// Those that a customer made with money. Both lists are in event time.
     pub payments: Vec<Payment<'a>>,
     pub transfers_away: Vec<(Heard<'a>, Option<&'a Store>)>,
 }
 
 impl<'a> Evidence<'a> {
-    pub fn gather(history: &[Heard<'a>], own: &BTreeSet<UserId>, environment: Environment) -> Self {
+    /// `reports` are those of the history.
+    pub fn gather(
+        history: &[Heard<'a>],
+        reports: &'a [Report],
+        holdings: &'a Holdings,
+        own: &BTreeSet<UserId>,
+        environment: Environment,
+    ) -> Self {
         let mut history = history.to_vec();
         history.sort_by_key(|heard| (heard.fact.time(), heard.id));
-        let mut evidence = Self::default();
+        let told = history.iter().filter_map(|heard| match &heard.fact.news {
+            News::Purchase(event) => Some(&event.key),
+            _ => None,
+        });
+        let keys = told.chain(holdings.subscriptions.iter().map(|held| &held.key));
+        let mut evidence = Self { named: keys.filter(|key| !key.store.is_unknown()).collect(), ..Self::default() };
         for &heard in &history {
             match &heard.fact.news {
                 News::Purchase(event) if event.key.environment == environment && !event.terms.is_consumable() => {
@@ -108,34 +104,35 @@ impl<'a> Evidence<'a> {
                 _ => {}
             }
         }
+        evidence.payments = payments(reports, environment);
+        evidence.payments.retain(is_bought);
+        evidence.payments.sort_by_key(Payment::known_at);
         evidence.periods.values_mut().for_each(|period| period.signals.sort_by_key(|signal| (signal.at, signal.sign)));
-        evidence.payments.sort_by_key(|payment| payment.at);
         evidence
     }
 
     pub fn periods_of(&self, key: &'a PurchaseKey) -> impl DoubleEndedIterator<Item = (Time, &Period<'a>)> {
+        let key = self.with_store(key);
         self.periods.range((key, Time::EPOCH)..=(key, Time::MAX)).map(|(&(_, start), period)| (start, period))
     }
 
+    fn with_store(&self, key: &'a PurchaseKey) -> &'a PurchaseKey {
+        let named = || self.named.iter().copied().find(|named| named.is_same(key));
+        key.store.is_unknown().then(named).flatten().unwrap_or(key)
+    }
+
     fn add_event(&mut self, heard: Heard<'a>, event: &'a PurchaseEvent) {
-        let period = self
-            .periods
-            .entry((&event.key, event.terms.start))
-            .or_insert(Period { events: Vec::new(), signals: Vec::new() });
+        let key = self.with_store(&event.key);
+        let period =
+            self.periods.entry((key, event.terms.start)).or_insert(Period { events: Vec::new(), signals: Vec::new() });
         let at = heard.fact.time();
         period.events.push((heard, event));
-        period.signals.extend(sign_of(event).map(|sign| Signal { at, sign, heard }));
-        if is_payment(event) {
-            let (purchase, store) = (Some(&event.key), &event.key.store);
-            self.payments.push(Payment {
-                at,
-                event: heard.id,
-                purchase,
-                store,
-                terms: &event.terms,
-                first_start: None,
-            });
-        }
+        period.signals.extend(sign_of(event, heard.fact.at).map(|sign| Signal { at, sign, heard }));
+    }
+
+    /// The payment for a period of a purchase.
+    pub fn payment_for(&self, key: &PurchaseKey, start: Time) -> Option<&Payment<'a>> {
+        self.payments.iter().rfind(|payment| payment.is_of(key) && payment.terms().start == start)
     }
 
     fn add_consent(&mut self, heard: Heard<'a>, consent: &PriceConsent) {
@@ -156,45 +153,31 @@ impl<'a> Evidence<'a> {
     }
 
     fn add_observed(&mut self, heard: Heard<'a>, observed: &'a Observed) {
-        let terms = &observed.terms;
-        let told = |(key, start): &(&PurchaseKey, Time), period: &Period<'_>| {
-            let same_transaction =
-                || period.events.iter().any(|(_, event)| event.terms.transaction == terms.transaction);
-            key.store == observed.store && (*start == terms.start || (!key.store.is_stripe() && same_transaction()))
+        let is_shown = |key: &PurchaseKey, period: &Period<'_>| {
+            let told = |terms| Sale { store: &key.store, terms, one_time: observed.one_time, from_read: false };
+            period.events.iter().any(|(_, event)| observed.sale(&observed.terms).likeness(told(&event.terms)).is_same())
         };
-        let period = self.periods.iter_mut().find(|(key, period)| told(key, period)).map(|(_, period)| period);
-        let has_payment = period.as_ref().is_some_and(|period| {
-            period
-                .events
-                .iter()
-                .any(|(_, event)| is_payment(event) || (event.change.opens_period() && !observed.store.is_stripe()))
-        });
+        let period =
+            self.periods.iter_mut().rfind(|((key, _), period)| is_shown(key, period)).map(|(_, period)| period);
         if let (Some(period), Some(sign)) = (period, sign_seen(observed)) {
             // What a sweep finds of a period that was only imported is old news.
             let heard =
                 Heard { imported: heard.imported || period.events.iter().all(|(told, _)| told.imported), ..heard };
             // The API may lag, so it speaks for an earlier moment, and leaves trouble to any event that explains it.
             let announced = matches!(sign, Sign::Trouble(_))
-                && period.events.iter().any(|(_, event)| {
-                    sign_of(event) == Some(sign)
+                && period.events.iter().any(|(told, event)| {
+                    let change = event.meaning(told.fact.at);
+                    sign_of(event, told.fact.at) == Some(sign)
                         || !is_recoverable(&event.terms, &event.key.store)
-                        || (!observed.billing_issue
-                            && matches!(event.change, Change::Cancelled | Change::ProductChanged | Change::Paused))
+                        || (!observed.has_failed_payment()
+                            && matches!(change, Change::Cancelled | Change::ProductChanged | Change::Paused))
                 });
-            period.signals.extend((!announced).then_some(Signal { at: heard.fact.time() - API_LAG, sign, heard }));
-        }
-        let paid = Charge::of_observed(observed)
-            .is_some_and(|charge| charge.settled == Some(true) && charge.refunded != Some(true));
-        if paid && !has_payment && is_bought(terms, &observed.store) && !terms.is_consumable() {
-            let (at, first_start) = (heard.fact.time(), Some(observed.first_start));
-            self.payments.push(Payment {
-                at,
-                event: heard.id,
-                purchase: None,
-                store: &observed.store,
-                terms,
-                first_start,
-            });
+            // Apple tries a day early, and only a new period ends that failure. The API may not show it until then.
+            let may_hide_failure = sign == Sign::InGoodStanding
+                && observed.store.is_apple()
+                && period.events.iter().any(|(_, event)| event.change == Change::BillingIssue);
+            let at = heard.fact.time() - API_LAG;
+            period.signals.extend((!announced && !may_hide_failure).then_some(Signal { at, sign, heard }));
         }
     }
 }
@@ -210,39 +193,31 @@ impl Period<'_> {
         }
         purchase.standing()
     }
+}
 
-    /// What was paid for it, and what of that is left after any refund.
-    pub fn revenue_usd_micros(&self) -> (i64, i64) {
-        let price = self
-            .events
-            .iter()
-            .filter(|(_, event)| event.change.opens_period())
-            .filter_map(|(_, event)| event.price_usd_micros)
-            .max()
-            .unwrap_or(0);
-        let refunds = self
-            .events
-            .iter()
-            .map(|(_, event)| event)
-            .rfind(|event| matches!(event.change, Change::Refunded | Change::RefundReversed));
-        let refunded = refunds.filter(|event| event.change == Change::Refunded);
-        (
-            price,
-            refunded.map_or(price, |refund| {
-                refund.price_usd_micros.filter(|&amount| amount < 0).map_or(0, |amount| (price + amount).max(0))
-            }),
-        )
+impl<'a> Payment<'a> {
+    /// When RevenueCat first told of it.
+    pub(super) fn known_at(&self) -> Time {
+        self.proof.at
+    }
+
+    /// `None` if only reads have told of it.
+    pub(super) fn purchase(&self) -> Option<&'a PurchaseKey> {
+        self.is_announced().then_some(&self.lead.purchase)
+    }
+
+    pub(super) fn is_of(&self, key: &PurchaseKey) -> bool {
+        self.purchase().is_some_and(|own| own.is_same(key))
     }
 }
 
-fn is_bought(terms: &Terms, store: &Store) -> bool {
-    !terms.family_shared
-        && !store.is_promotional()
+fn is_bought(payment: &Payment<'_>) -> bool {
+    let terms = payment.terms();
+    payment.funding == Funding::Charged
+        && (payment.is_announced() || payment.refunded_at().is_none())
+        && !terms.family_shared
+        && !terms.is_consumable()
         && matches!(terms.kind, PeriodKind::Normal | PeriodKind::Intro | PeriodKind::Prepaid)
-}
-
-fn is_payment(event: &PurchaseEvent) -> bool {
-    event.change.opens_period() && event.price_usd_micros != Some(0) && is_bought(&event.terms, &event.key.store)
 }
 
 fn cancelled(terms: &Terms) -> CaseKind {
@@ -256,8 +231,8 @@ fn is_recoverable(terms: &Terms, store: &Store) -> bool {
     renews && !terms.family_shared && !store.is_promotional()
 }
 
-fn sign_of(event: &PurchaseEvent) -> Option<Sign> {
-    let sign = match (event.change, event.reason.as_deref()) {
+fn sign_of(event: &PurchaseEvent, at: Option<Time>) -> Option<Sign> {
+    let sign = match (event.meaning(at), event.reason.as_deref()) {
         (Change::BillingIssue | Change::CancelledUnpaid, _) => Sign::Trouble(CaseKind::BillingIssue),
         (Change::ExpiredUnpaid, _) => Sign::Aftermath(CaseKind::BillingIssue),
         (Change::Cancelled, Some("PRICE_INCREASE")) => Sign::Trouble(CaseKind::PriceConsent),
@@ -268,14 +243,18 @@ fn sign_of(event: &PurchaseEvent) -> Option<Sign> {
         (Change::Uncancelled, _) => Sign::Uncancelled,
         (Change::ProductChanged, _) => Sign::ProductChanged,
         (Change::Refunded, _) | (Change::Expired, Some("CUSTOMER_SUPPORT")) => Sign::Refunded,
-        (Change::Renewed, _) if is_payment(event) => Sign::Paid,
+        (Change::Renewed, _) if event.price_usd_micros != Some(0) && event.terms.kind != PeriodKind::Trial => {
+            Sign::Paid
+        }
         _ => return None,
     };
     is_recoverable(&event.terms, &event.key.store).then_some(sign)
 }
 
 fn sign_seen(observed: &Observed) -> Option<Sign> {
-    let sign = match (observed.billing_issue, observed.ending, observed.renewal) {
+    let sign = match (observed.has_failed_payment(), observed.ending, observed.renewal) {
+        // The period that has trouble, if any, is the next one.
+        _ if observed.renewed_period().is_some() => Sign::InGoodStanding,
         (true, ..) => Sign::Trouble(CaseKind::BillingIssue),
         (false, _, Renewal::Paused) => Sign::Paused,
         (false, None, Renewal::On | Renewal::Changing) => Sign::InGoodStanding,

@@ -10,9 +10,9 @@ mod lift;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::campaign::{Campaign, Channel, ContactPolicy, QuietHours, Step, StepPlan};
+pub use self::campaign::{Campaign, Channel, ContactPolicy, QuietHours, Step, StepHistory, StepPlan};
 pub use self::derive::cases;
-pub use self::evidence::{Heard, is_trouble};
+pub use self::evidence::is_trouble;
 pub use self::lift::{Arm, Estimate, Sample};
 use crate::{EventId, PurchaseKey, Time};
 

@@ -65,7 +65,9 @@ impl Engine {
     /// Fires and resolves alerts, queues a notice of each change for each destination, and returns the changes.
     pub fn check_alerts(&self, destinations: &[&str]) -> Result<Vec<Alert>> {
         let (now, known) = (self.now(), self.alerts()?);
-        let findings = self.store.snapshot(|db| rules::check(db, &known, now))?;
+        let findings = self
+            .store
+            .snapshot(|db| self.settings(db).and_then(|settings| rules::check(db, &known, &settings, now)))?;
         self.update_note(NOTE, |alerts: &mut Alerts| {
             // Another replica has just acted, on findings at least as fresh as these.
             if alerts.firing != known.firing {

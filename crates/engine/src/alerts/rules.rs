@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use steadycat_core::{Channel, Environment, Time};
+use steadycat_core::{Channel, Environment, Time, Withheld};
 use steadycat_store::Db;
 
 use super::{Alerts, volume};
+use crate::settings::Settings;
+use crate::wallet::count_withheld;
 use crate::{Result, Series, Vitals};
 
 pub(super) const DEEP_QUEUE: i64 = 1000;
@@ -34,6 +36,7 @@ pub enum AlertKind {
     PushFailing,
     WebhookChannelFailing,
     VolumeDropped,
+    PurchasesUncredited,
 }
 
 impl AlertKind {
@@ -42,7 +45,7 @@ impl AlertKind {
         match self {
             Self::DatabaseDown => (
                 "The database is unavailable",
-                "Check the database and its disk. RevenueCat retries a webhook for 155 minutes, and then drops it.",
+                "Check the database and its disk. RevenueCat retries a webhook for 80 minutes, and then drops it.",
             ),
             Self::QueueStuck => (
                 "Events are stored but not being applied",
@@ -54,7 +57,7 @@ impl AlertKind {
             ),
             Self::WebhooksRejected => (
                 "Webhooks are being rejected",
-                "Compare webhook_secret and webhook_authorization with the webhook in RevenueCat, and check this server's clock. RevenueCat drops an event after 155 minutes; `steadycat reconcile` repairs what was lost.",
+                "Compare webhook_secret and webhook_authorization with the webhook in RevenueCat, and check this server's clock. RevenueCat drops an event after 80 minutes; `steadycat reconcile` repairs what was lost.",
             ),
             Self::RevenuecatKeyRejected => (
                 "RevenueCat rejects the API key",
@@ -80,6 +83,10 @@ impl AlertKind {
                 "The webhook channel is failing",
                 "Check that the URL in [contact.webhook] answers 2xx. Recovery shows each message's cause.",
             ),
+            Self::PurchasesUncredited => (
+                "Paid purchases are granting no credits",
+                "Map each product under [currencies], or list it under `no_credits` in [wallets], and restart. Then press Credit them on the Overview page, or call POST /v1/uncredited/credit.",
+            ),
             Self::VolumeDropped => (
                 "Far fewer webhooks than usual are arriving",
                 "Send a test event from RevenueCat's webhook page. If it does not arrive, check DNS, TLS and the proxy in front of this server. Afterwards run `steadycat reconcile`.",
@@ -93,7 +100,7 @@ pub(super) struct Findings {
     pub queued: i64,
 }
 
-pub(super) fn check(db: &mut Db, alerts: &Alerts, now: Time) -> Result<Findings> {
+pub(super) fn check(db: &mut Db, alerts: &Alerts, settings: &Settings, now: Time) -> Result<Findings> {
     let vitals = Vitals::read(db, Environment::Production, now)?;
     let mut check = Check { db, alerts, now };
     let found = [
@@ -106,6 +113,7 @@ pub(super) fn check(db: &mut Db, alerts: &Alerts, now: Time) -> Result<Findings>
         (AlertKind::EmailFailing, check.channel(AlertKind::EmailFailing, Channel::Email)?),
         (AlertKind::PushFailing, check.channel(AlertKind::PushFailing, Channel::Push)?),
         (AlertKind::WebhookChannelFailing, check.channel(AlertKind::WebhookChannelFailing, Channel::Webhook)?),
+        (AlertKind::PurchasesUncredited, check.uncredited(settings)?),
         (AlertKind::VolumeDropped, volume::check(check.db, &vitals, alerts.fired_at(AlertKind::VolumeDropped), now)?),
     ];
     let troubles = found.into_iter().filter_map(|(kind, evidence)| Some((kind, evidence?))).collect();
@@ -128,6 +136,15 @@ impl Check<'_> {
         let growing = depths.len() > GROWING_MINUTES && depths.iter().tuple_windows().all(|(a, b)| a.1 < b.1);
         (growing || waited >= self.threshold(AlertKind::QueueStuck, OLD_QUEUE, Duration::from_secs(10)))
             .then(|| format!("{queued} events are waiting, the oldest for {} s.", waited.as_secs()))
+    }
+
+    /// It fires until they are credited, or their products are declared to grant nothing.
+    fn uncredited(&mut self, settings: &Settings) -> Result<Option<String>> {
+        let (production, unmapped) = (Environment::Production.to_string(), Withheld::Unmapped.to_string());
+        let mut counts = count_withheld(self.db, settings)?;
+        counts.retain(|count| count.environment == production && count.reason == unmapped);
+        let products = counts.iter().take(10).map(|count| format!("{} of {}", count.count, count.product)).join(", ");
+        Ok((!counts.is_empty()).then(|| format!("These purchases granted nothing: {products}.")))
     }
 
     fn failures(&mut self) -> Result<Option<String>> {

@@ -15,7 +15,7 @@ use steadycat_store::{CustomerRow, Db, ErasureRow, EventFilter, FactRow, Holder,
 pub(crate) use self::screen::screen;
 use crate::apply::applied_through;
 use crate::hashes::user_hash;
-use crate::{Engine, Result, Resulting, Suppressible, json, recovery};
+use crate::{Engine, Result, Resulting, Suppressible, json, recovery, wallet};
 
 impl Engine {
     /// Under all their aliases, in both environments. Returns whether anything is, or ever was, known of the id.
@@ -33,6 +33,7 @@ impl Engine {
                 };
                 let renaming = Renaming::to_pseudonyms(aliases, rand::random());
                 rewrite(db, user, &renaming)?;
+                wallet::rename_reports(db, &renaming)?;
                 recovery::forget_cases(db, aliases)?;
                 db.delete_contacts(aliases.iter().map(UserId::as_str))?;
                 db.unschedule_reads(aliases.iter().map(UserId::as_str))?;

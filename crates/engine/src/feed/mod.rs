@@ -2,6 +2,7 @@
 
 mod outbox;
 mod outgoing;
+mod republish;
 mod timers;
 mod views;
 
@@ -15,6 +16,7 @@ use steadycat_store::{CustomerId, Db, Lock};
 
 pub use self::outbox::{Attempted, DeadLetter, EndpointStatus, Parcel, Replay};
 pub(crate) use self::outgoing::{Outgoing, Weight};
+pub(crate) use self::republish::request_republishing;
 use crate::{CustomerView, Engine, Result};
 
 const PRUNED_THROUGH: &str = "changes_pruned_through";

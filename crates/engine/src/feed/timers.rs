@@ -29,7 +29,7 @@ impl Engine {
     }
 
     fn fire(&self, db: &mut Db, limit: usize) -> Result<bool> {
-        let now = self.now();
+        let (settings, now) = (self.settings(db)?, self.now());
         let timers = take_due(db, now, limit)?;
         let mut state = WorkingSet::new(db, now);
         let mut due = timers.iter().copied().unique_by(|&(_, id)| id).collect_vec();
@@ -40,7 +40,7 @@ impl Engine {
         let mut books = Books::new(&mut state, now);
         books.load(due.iter().map(|&(_, id)| id), Vec::new())?;
         for &(due_at, id) in &due {
-            let holdings = books.state.holdings(id, &self.config.policy, now)?;
+            let holdings = books.state.holdings(id, &settings.config.policy, now)?;
             let mut next = Vec::new();
             for (holdings, environment) in holdings.iter().zip(Environment::ALL) {
                 let subscriptions = holdings.subscriptions.iter().map(|subscription| subscription.access);
@@ -48,7 +48,7 @@ impl Engine {
                     .chain(holdings.entitlements.values().map(|decision| decision.access))
                     .partition(|access| access.active);
                 if over.iter().any(|access| access.expires_at >= Some(due_at)) {
-                    books.state.publish_access(id, environment, &self.config.policy)?;
+                    books.state.publish_access(id, environment, &settings.config.policy)?;
                 }
                 next.extend(
                     running.iter().filter_map(|access| access.expires_at).chain(books.expire(id, environment)?),

@@ -4,18 +4,18 @@
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
-use steadycat_core::{Customer, Environment, Time, UserId};
-use steadycat_store::{CustomerId, CustomerRow, Db, PurchaseRow};
+use steadycat_core::{Customer, Environment, Report, Time, UserId};
+use steadycat_store::{CustomerId, CustomerRow, Db, PurchaseRow, ReportsId};
 
 use super::{Difference, Rebuilt, Repair};
 use crate::counter::Counters;
 use crate::feed::{Outgoing, Weight};
+use crate::wallet::link_hashes;
 use crate::{Result, json};
 
 const PAGE: usize = 2000;
-const EXAMPLES: usize = 20;
 
-pub(super) fn run(live: &mut Db, derived: &mut Db, repair: Repair, now: Time) -> Result<Rebuilt> {
+pub(super) fn run(live: &mut Db, derived: &mut Db, repair: Repair, with_reports: bool, now: Time) -> Result<Rebuilt> {
     let (report, live_ids, matched, counters, outgoing) = Default::default();
     let mut comparison =
         Comparison { live, derived, repair: repair == Repair::Yes, report, live_ids, matched, counters, outgoing, now };
@@ -24,6 +24,9 @@ pub(super) fn run(live: &mut Db, derived: &mut Db, repair: Repair, now: Time) ->
     comparison.surplus_purchases()?;
     comparison.surplus_aliases()?;
     comparison.surplus_customers()?;
+    if with_reports {
+        comparison.reports()?;
+    }
     comparison.balances()?;
     comparison.outgoing.save(comparison.live, now)?;
     comparison.counters.save(comparison.live)?;
@@ -69,6 +72,10 @@ fn purchase_pages() -> Pages<PurchaseRow, String> {
 
 fn alias_pages() -> Pages<(String, CustomerId), String> {
     Pages { after: String::new(), fetch: |db, after| db.aliases_after(after, PAGE), key: |row| row.0.clone() }
+}
+
+fn report_pages() -> Pages<(ReportsId, String), ReportsId> {
+    Pages { after: ReportsId(i64::MIN), fetch: |db, after| db.reports_after(*after, PAGE), key: |row| row.0 }
 }
 
 impl Comparison<'_> {
@@ -158,6 +165,42 @@ impl Comparison<'_> {
         self.publish(owners)
     }
 
+    fn reports(&mut self) -> Result<()> {
+        let mut pages = report_pages();
+        while let Some(page) = pages.next(self.derived)? {
+            let stored: HashMap<_, _> = self.live.reports(page.iter().map(|&(id, _)| id))?.into_iter().collect();
+            let mut links = HashSet::new();
+            for (id, state) in page {
+                links.extend(link_hashes(&json::state::<Vec<Report>>(&state)?).map(|hash| (hash, id)));
+                if stored.get(&id) != Some(&state) {
+                    self.differ(format!("payments #{}", id.0), stored.get(&id).cloned(), Some(state.clone()));
+                    if self.repair {
+                        self.live.save_reports(&[(id, state)])?;
+                    }
+                }
+            }
+            let stored: HashSet<_> =
+                self.live.report_links(links.iter().map(|link| link.0).unique())?.into_iter().collect();
+            for &(hash, id) in links.difference(&stored) {
+                self.differ(format!("link to payments #{}", id.0), None, Some(hash.to_string()));
+                if self.repair {
+                    self.live.add_report_links([(hash, id)])?;
+                }
+            }
+        }
+        let mut pages = report_pages();
+        while let Some(page) = pages.next(self.live)? {
+            let derived: HashMap<_, _> = self.derived.reports(page.iter().map(|&(id, _)| id))?.into_iter().collect();
+            for (id, state) in page.into_iter().filter(|(id, _)| !derived.contains_key(id)) {
+                self.differ(format!("payments #{}", id.0), Some(state), None);
+                if self.repair {
+                    self.live.delete_reports([id])?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// The ledger is a record of facts, so it is never derived again. Its sums are.
     fn balances(&mut self) -> Result<()> {
         let (mut pages, mut unbalanced) = (alias_pages(), Vec::new());
@@ -225,9 +268,6 @@ impl Comparison<'_> {
     }
 
     fn differ(&mut self, subject: String, stored: Option<String>, derived: Option<String>) {
-        self.report.differences += 1;
-        if self.report.examples.len() < EXAMPLES {
-            self.report.examples.push(Difference { subject, stored, derived });
-        }
+        self.report.differ(Difference { subject, stored, derived });
     }
 }

@@ -1,6 +1,7 @@
 //! One customer's cases as they stand now, with what is stored about each.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -10,6 +11,7 @@ use steadycat_store::{CaseRow, Db, FactRow, Holder, Seq};
 
 use super::{CaseRecord, Message, SWITCHES, Switches};
 use crate::hashes::user_hash;
+use crate::settings::Settings;
 use crate::{Engine, Result, Source, json};
 
 pub(crate) struct Dossier {
@@ -18,6 +20,7 @@ pub(crate) struct Dossier {
     /// Each webhook that names the customer: its place in the log, and when it was generated.
     pub(super) events: Vec<(Seq, Time)>,
     pub(super) switches: Switches,
+    pub(super) settings: Arc<Settings>,
     /// When they were last interrupted in each environment, even about a case that is no longer derived.
     pub(super) last_contact: HashMap<Environment, Time>,
     stored: HashMap<String, CaseRow>,
@@ -32,11 +35,14 @@ impl Dossier {
     pub fn of(engine: &Engine, db: &mut Db, holder: Holder) -> Result<Self> {
         let (customer, holder): (Customer, _) = (json::state(&holder.customer.state)?, holder.into());
         let (events, switches, last_contact, stored, with_messages) = Default::default();
-        let mut dossier = Self { customer, cases: Vec::new(), events, switches, last_contact, stored, with_messages };
+        let settings = engine.settings.read().clone();
+        let mut dossier =
+            Self { customer, cases: Vec::new(), events, switches, settings, last_contact, stored, with_messages };
         if !dossier.customer.troubled || dossier.customer.identity.is_erased() {
             return Ok(dossier);
         }
-        let own = dossier.customer.identity.aliases().clone();
+        dossier.settings = engine.settings(db)?;
+        let (own, config) = (dossier.customer.identity.aliases().clone(), dossier.settings.config.clone());
         let history = history(db, &own)?;
         let heard = history.iter().map(|(row, id, fact)| {
             let imported = Source::of(row).is_history(fact);
@@ -49,23 +55,16 @@ impl Dossier {
         dossier.events = about_them.map(|(row, _, fact)| (row.seq, fact.at.unwrap_or(Time::EPOCH))).collect();
 
         let mut derived = Vec::new();
-        for &environment in &engine.config.policy.environments {
+        for &environment in &config.policy.environments {
             if history.iter().any(|(.., fact)| fact.environment() == Some(environment)) {
                 let holdings = engine.view(&holder, environment)?.holdings;
-                derived.extend(cases(
-                    &heard,
-                    &own,
-                    &holdings,
-                    environment,
-                    engine.config.recovery.lost_after,
-                    engine.now(),
-                ));
+                derived.extend(cases(&heard, &own, &holdings, environment, config.recovery.lost_after, engine.now()));
             }
         }
-        dossier.attach(engine, db, derived, &own).map(|()| dossier)
+        dossier.attach(db, derived, &own).map(|()| dossier)
     }
 
-    fn attach(&mut self, engine: &Engine, db: &mut Db, derived: Vec<Case>, own: &BTreeSet<UserId>) -> Result<()> {
+    fn attach(&mut self, db: &mut Db, derived: Vec<Case>, own: &BTreeSet<UserId>) -> Result<()> {
         let derived = derived.into_iter().map(|case| (identify(&case), case)).collect_vec();
         self.stored =
             db.cases_of(own.iter().map(UserId::as_str))?.into_iter().map(|row| (row.key.clone(), row)).collect();
@@ -91,11 +90,8 @@ impl Dossier {
             }
         }
         for ((id, hash), case) in derived {
-            let arm = self
-                .stored
-                .get(&id)
-                .and_then(|row| row.arm.parse().ok())
-                .unwrap_or_else(|| self.assign(engine, &case, hash));
+            let arm =
+                self.stored.get(&id).and_then(|row| row.arm.parse().ok()).unwrap_or_else(|| self.assign(&case, hash));
             let messages =
                 messages.remove(&id).unwrap_or_default().into_iter().sorted_by_key(|message| message.at).collect();
             self.cases.push(CaseRecord { id, case, arm, messages });
@@ -103,13 +99,14 @@ impl Dossier {
         Ok(())
     }
 
-    fn assign(&self, engine: &Engine, case: &Case, hash: u64) -> Arm {
-        let recovery = &engine.config.recovery;
-        let switched_on = self.switches.added_at.get(&case.kind).and_then(|steps| steps.values().min());
+    fn assign(&self, case: &Case, hash: u64) -> Arm {
+        let recovery = &self.settings.config.recovery;
+        let steps = self.settings.latest.steps.get(&case.kind);
+        let switched_on = steps.and_then(|steps| steps.values().map(|step| step.added_at).min());
         match recovery
             .campaigns
             .get(&case.kind)
-            .filter(|_| case.live && switched_on.is_some_and(|&at| at <= case.heard_at))
+            .filter(|_| case.live && switched_on.is_some_and(|at| at <= case.heard_at))
         {
             None => Arm::Unassigned,
             Some(_) if recovery.dry_run => Arm::DryRun,
@@ -117,16 +114,27 @@ impl Dossier {
         }
     }
 
-    /// Stores the cases that have changed. One that later facts have explained away is kept only for its messages.
-    pub(super) fn save(&self, engine: &Engine, db: &mut Db) -> Result<()> {
-        let Some(alias) = self.customer.identity.preferred() else { return Ok(()) };
+    /// Stores the cases that have changed.
+    pub fn save(&self, db: &mut Db) -> Result<()> {
+        let changes = self.changes();
+        super::census::count_cases(db, changes.iter().map(|(stored, derived)| (*stored, derived.as_ref())))?;
+        let dropped = changes.iter().filter(|(_, derived)| derived.is_none()).filter_map(|&(stored, _)| stored);
+        db.delete_cases(dropped.map(|row| row.key.as_str()))?;
+        Ok(db.save_cases(&changes.into_iter().filter_map(|(_, derived)| derived).collect_vec())?)
+    }
+
+    /// Each row that differs, as stored and as derived. A case that later facts have explained away is kept only for
+    /// its messages.
+    pub fn changes(&self) -> Vec<(Option<&CaseRow>, Option<CaseRow>)> {
+        let Some(alias) = self.customer.identity.preferred() else { return Vec::new() };
         let is_ours = |row: &CaseRow| {
             UserId::new(&row.alias).is_some_and(|user| self.customer.identity.aliases().contains(&user))
         };
         let mut rows = Vec::new();
         for CaseRecord { id, case, arm, .. } in &self.cases {
             let stored = self.stored.get(id);
-            let holdout = engine.config.recovery.campaigns.get(&case.kind).map_or(0.0, |campaign| campaign.holdout);
+            let holdout =
+                self.settings.config.recovery.campaigns.get(&case.kind).map_or(0.0, |campaign| campaign.holdout);
             let recovered_at = case.closed_at().filter(|_| case.status() == CaseStatus::Recovered);
             let row = CaseRow {
                 key: id.clone(),
@@ -156,10 +164,8 @@ impl Dossier {
             cents: 0,
             ..row.clone()
         }));
-        let changes = rows.iter().map(|row| (self.stored.get(&row.key), Some(row)));
-        super::census::count_cases(db, changes.chain(dropped.iter().map(|&row| (Some(row), None))))?;
-        db.delete_cases(dropped.iter().map(|row| row.key.as_str()))?;
-        Ok(db.save_cases(&rows)?)
+        let changed = rows.into_iter().map(|row| (self.stored.get(&row.key), Some(row)));
+        changed.chain(dropped.into_iter().map(|row| (Some(row), None))).collect()
     }
 }
 

@@ -30,7 +30,7 @@ const SWITCHES: &str = "recovery";
 /// A case that waits for the pause to end is looked at again this often.
 const PAUSED_RECHECK: Duration = Duration::from_mins(10);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Recovery {
     pub campaigns: BTreeMap<CaseKind, Campaign>,
     pub policy: ContactPolicy,
@@ -55,8 +55,9 @@ impl Default for Recovery {
 #[serde(default)]
 struct Switches {
     paused: bool,
-    /// When each step of each campaign was first in the settings.
-    added_at: BTreeMap<CaseKind, BTreeMap<String, Time>>,
+    /// What format 1 kept here, which stays until it is in a version of the settings.
+    #[serde(flatten)]
+    rest: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -151,19 +152,6 @@ fn message_id(case_id: &str, step: &str) -> String {
 }
 
 impl Engine {
-    /// Notes which steps are in the settings as of now. Nothing that fell due before a step was added is ever sent.
-    pub fn start_campaigns(&self) -> Result<()> {
-        let now = self.now();
-        self.update_note(SWITCHES, |switches: &mut Switches| {
-            let added = |(kind, campaign): (&CaseKind, &Campaign)| {
-                let since =
-                    |name: &str| switches.added_at.get(kind).and_then(|steps| steps.get(name)).copied().unwrap_or(now);
-                (*kind, campaign.steps().map(|(name, _)| (name.to_owned(), since(name))).collect())
-            };
-            switches.added_at = self.config.recovery.campaigns.iter().map(added).collect();
-        })
-    }
-
     pub fn is_paused(&self) -> Result<bool> {
         Ok(self.note::<Switches>(SWITCHES)?.paused)
     }
@@ -197,10 +185,9 @@ impl Engine {
                 let Some(latest) = shown.max_by_key(|it| it.at).filter(|it| it.status == MessageStatus::Sent) else {
                     continue;
                 };
-                let mut steps = self.config.recovery.campaigns.get(&case.kind).into_iter().flat_map(Campaign::steps);
-                if let Some((_, step)) = steps
-                    .find(|(name, step)| *name == latest.step && step.stage.is_none_or(|stage| stage == case.stage))
-                {
+                let campaign = dossier.settings.config.recovery.campaigns.get(&case.kind);
+                let step = campaign.and_then(|campaign| campaign.step(&latest.step));
+                if let Some(step) = step.filter(|step| step.stage.is_none_or(|stage| stage == case.stage)) {
                     let (template, contact) = (step.template(case), dossier.contact(db)?);
                     messages.push(InApp {
                         id: message_id(id, &latest.step),

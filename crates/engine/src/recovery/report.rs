@@ -34,7 +34,7 @@ pub struct Cohort {
 
 impl Engine {
     pub fn experiments(&self) -> Result<Vec<Experiment>> {
-        let (window, now) = (self.config.recovery.lost_after, self.now());
+        let (window, now) = (self.config().recovery.lost_after, self.now());
         let mut groups: BTreeMap<(CaseKind, i64), BTreeMap<i64, Cohort>> = BTreeMap::new();
         for row in self.store.read(|db| db.cohorts(FIRST_WEEK_MS, window.as_millis() as i64))? {
             let Ok(kind) = row.kind.parse() else { continue };

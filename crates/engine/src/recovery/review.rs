@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use steadycat_core::{Arm, Case, Channel, Environment, Step, Time, UserId};
+use steadycat_core::{Arm, Case, Channel, Environment, Step, StepHistory, Time, UserId};
 use steadycat_store::{CustomerId, Db, Lock};
 
 use super::{
@@ -17,6 +17,7 @@ const SENDING_LIMIT: Duration = Duration::from_mins(2);
 const RETRY_SECONDS: [u64; 7] = [5, 30, 120, 600, 3600, 3 * 3600, 6 * 3600];
 const READ_WAIT: (Duration, Duration) = (Duration::from_secs(5), Duration::from_mins(10));
 const DAMAGED_RECHECK: Duration = Duration::from_mins(10);
+const SETTINGS_RECHECK: Duration = Duration::from_secs(30);
 /// The step that tells the webhook channel that a case is over.
 pub(super) const CLOSED_NOTICE: &str = "closed";
 
@@ -100,7 +101,7 @@ impl Engine {
         }
         self.store.write(Lock::State, |db| {
             let ids = due(db)?;
-            self.review(db, &ids, reach, self.config.reread_every.is_none())
+            self.review(db, &ids, reach, self.own.reread_every.is_none())
         })
     }
 
@@ -157,7 +158,7 @@ impl Engine {
                 }
                 other => other?,
             };
-            dossier.save(self, db)?;
+            dossier.save(db)?;
             let mut review = Review {
                 engine: self,
                 db,
@@ -223,31 +224,28 @@ impl Review<'_> {
     }
 
     fn open_case(&mut self, dossier: &mut Dossier, record: &mut CaseRecord) -> Result<()> {
-        let recovery = &self.engine.config.recovery;
+        let settings = dossier.settings.clone();
+        let recovery = &settings.config.recovery;
         let Some(campaign) = recovery.campaigns.get(&record.case.kind).filter(|_| record.arm != Arm::Unassigned) else {
             return Ok(());
         };
         let is_settled =
             |name: &str| record.messages.iter().any(|message| message.step == name && message.status.is_settled());
-        let added_at = |name: &str| {
-            dossier
-                .switches
-                .added_at
-                .get(&record.case.kind)
-                .and_then(|steps| steps.get(name).copied())
-                .unwrap_or(Time::MAX)
+        let history = |name: &str| {
+            let known = settings.latest.steps.get(&record.case.kind).and_then(|steps| steps.get(name));
+            known.copied().unwrap_or(StepHistory { added_at: Time::MAX, retimed: None })
         };
         let last_sent = |channel| {
             record.messages.iter().filter(|it| it.channel == channel && it.status.is_contact()).map(|it| it.at).max()
         };
-        let plan = campaign.plan(&record.case, is_settled, added_at, last_sent, recovery.policy.max_lateness, self.now);
+        let plan = campaign.plan(&record.case, is_settled, history, last_sent, recovery.policy.max_lateness, self.now);
         self.wake_at(plan.next_at);
         for (name, step, reason) in plan.skipped {
             self.carry_out(dossier, record, name, step.channel, None, Verdict::Skip(reason.into()))?;
         }
         for (name, step, due_at) in plan.due {
             if !self.is_backing_off(record, name) {
-                let verdict = self.judge(dossier, record, step, due_at)?;
+                let verdict = self.judge(dossier, record, name, step, due_at)?;
                 self.carry_out(dossier, record, name, step.channel, Some(step.template(&record.case)), verdict)?;
             }
         }
@@ -270,6 +268,7 @@ impl Review<'_> {
         }
         let verdict = match self.reach.recipient(Channel::Webhook, Environment::Production, &Contact::default()) {
             _ if dossier.switches.paused => Verdict::Wait("paused", self.now + PAUSED_RECHECK),
+            _ if self.engine.own.local.without_file => Verdict::Wait("awaiting_settings", self.now + SETTINGS_RECHECK),
             Ok(recipient) => Verdict::Send(recipient),
             Err(reason) => Verdict::Skip(reason.into()),
         };
@@ -285,13 +284,25 @@ impl Review<'_> {
     }
 
     /// Every check that stands between a step that is due and its sending.
-    fn judge(&mut self, dossier: &Dossier, record: &CaseRecord, step: &Step, due_at: Time) -> Result<Verdict> {
-        let (policy, environment) = (&self.engine.config.recovery.policy, record.case.purchase.environment);
+    fn judge(
+        &mut self,
+        dossier: &Dossier,
+        record: &CaseRecord,
+        name: &str,
+        step: &Step,
+        due_at: Time,
+    ) -> Result<Verdict> {
+        let (policy, environment) = (&dossier.settings.config.recovery.policy, record.case.purchase.environment);
         if record.arm == Arm::Holdout {
             return Ok(Verdict::Skip("holdout".into()));
         }
         if dossier.switches.paused {
             return Ok(Verdict::Wait("paused", self.now + PAUSED_RECHECK));
+        }
+        // Channels and templates come from a process's own file. One that lacks this step may lack those too.
+        let own = self.engine.own.recovery.campaigns.get(&record.case.kind).and_then(|campaign| campaign.step(name));
+        if own.is_none_or(|own| own.template != step.template) {
+            return Ok(Verdict::Wait("awaiting_settings", self.now + SETTINGS_RECHECK));
         }
         let contact = self.contact(dossier)?;
         let recipient = self.reach.recipient(step.channel, environment, &contact);
@@ -370,7 +381,7 @@ impl Review<'_> {
             }
             Verdict::Send(recipient) => {
                 message.status = match recipient {
-                    _ if self.engine.config.recovery.dry_run || record.arm == Arm::DryRun => MessageStatus::DryRun,
+                    _ if dossier.settings.config.recovery.dry_run || record.arm == Arm::DryRun => MessageStatus::DryRun,
                     Recipient::InApp => MessageStatus::Sent,
                     _ => MessageStatus::Sending,
                 };

@@ -77,10 +77,11 @@ fn lists_to_read(applied: &Applied<'_>) -> Lists {
             Lists { one_time: true, ..Lists::NONE }
         }
         (News::Purchase(_), _) => SUBSCRIPTIONS,
+        (News::Inert(Inert::NoEntitlementNamed), _) => Lists { temporary: true, ..PURCHASES },
         (News::Currency(_), _) => BALANCES,
         // These can come by the thousand, from paywalls, and say nothing of access.
         (News::Inert(Inert::TestEvent | Inert::UnknownType) | News::PriceConsent(_), _) => Lists::NONE,
-        (News::Identity, _) if applied.type_name != "PURCHASE_REDEEMED" => Lists::NONE,
+        (News::Identity, _) if applied.row.type_name != "PURCHASE_REDEEMED" => Lists::NONE,
         _ => PURCHASES,
     }
 }
@@ -90,7 +91,10 @@ fn unread_customer(state: &mut WorkingSet<'_>, user: &UserId, fact: &Fact, lists
     let Some(id) = state.find(user)?.filter(|_| lists != Lists::NONE) else { return Ok(None) };
     let customer = &state.account(id)?.customer;
     let covered = |one_time| customer.reads_of(user, one_time).any(|read| read.at > fact.time() + API_LAG);
-    let unread = lists.balances || (lists.subscriptions && !covered(false)) || (lists.one_time && !covered(true));
+    let unread = lists.balances
+        || lists.temporary
+        || (lists.subscriptions && !covered(false))
+        || (lists.one_time && !covered(true));
     Ok(customer.identity.preferred().filter(|_| unread).cloned())
 }
 

@@ -49,7 +49,8 @@ pub struct ReadTask {
 pub enum Unread {
     /// RevenueCat does not know the customer, or neither of us knows of anything they have.
     Nothing,
-    Failed,
+    /// With the least pause that RevenueCat asked for.
+    Failed { backoff: Duration },
 }
 
 impl Engine {
@@ -87,7 +88,7 @@ impl Engine {
 
     /// Plans what follows reads, all asked at `asked_at`, that gave no fact.
     pub fn reschedule(&self, unread: &[(UserId, Unread)], asked_at: Time) -> Result<()> {
-        let (Some(reread_every), false) = (self.config.reread_every, unread.is_empty()) else { return Ok(()) };
+        let (Some(reread_every), false) = (self.config().reread_every, unread.is_empty()) else { return Ok(()) };
         let now = self.now();
         self.store.write(Lock::State, |db| {
             let mut plans = Plans::load(db, unread.iter().map(|(user, _)| user))?;
@@ -100,8 +101,9 @@ impl Engine {
                     Unread::Nothing if is_known && plan.priority() == 0 && plan.failures < MISSING_RETRIES => {
                         (plan.due_at, plan.failures) = (now + API_LAG, plan.failures + 1);
                     }
-                    Unread::Failed => {
-                        plan.due_at = now + LONGEST_BACKOFF.min(FIRST_BACKOFF * 2_u32.pow(plan.failures.min(16)));
+                    &Unread::Failed { backoff } => {
+                        let usual = LONGEST_BACKOFF.min(FIRST_BACKOFF * 2_u32.pow(plan.failures.min(16)));
+                        plan.due_at = now + usual.max(backoff);
                         plan.failures += 1;
                     }
                     Unread::Nothing if plan.marked_at >= asked_at => {}

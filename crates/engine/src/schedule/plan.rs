@@ -59,7 +59,7 @@ impl Plan {
     }
 
     pub fn mark(&mut self, event: &EventId, lists: Lists, now: Time) {
-        if self.priority() > 0 {
+        if self.priority() > 0 || self.trigger == Trigger::ChangeDue {
             (self.lists, self.due_at) = (Lists::NONE, Time::MAX);
         }
         (self.trigger, self.lists) = (Trigger::Event(event.clone()), self.lists.union(lists));
@@ -68,7 +68,7 @@ impl Plan {
 
     pub fn priority(&self) -> i64 {
         match self.trigger {
-            Trigger::Sync | Trigger::Contact | Trigger::Event(_) | Trigger::Recheck => 0,
+            Trigger::Sync | Trigger::Contact | Trigger::Event(_) | Trigger::Recheck | Trigger::ChangeDue => 0,
             Trigger::PeriodEnded => 1,
             Trigger::BillingIssue => 2,
             Trigger::Routine | Trigger::Import => 3,

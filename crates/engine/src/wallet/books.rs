@@ -1,14 +1,15 @@
 //! The wallets that one transaction works on: loaded in bulk, changed in memory, saved in bulk.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use steadycat_core::{Allowances, Cause, Credit, Environment, Payment, Posting, Time, Transaction, UserId, redraw};
+use steadycat_core::{Cause, Environment, Lot, Posting, Time, Transaction, UserId};
 use steadycat_store::{BalanceRow, CustomerId, LedgerRow, WalletRow};
 
 use super::purse::Purse;
+use super::withheld::WithheldChanges;
 use crate::feed::Weight;
 use crate::working_set::{WorkingSet, is_new};
 use crate::{Error, Result, json};
@@ -16,18 +17,30 @@ use crate::{Error, Result, json};
 pub(crate) struct Books<'a, 'db> {
     pub state: &'a mut WorkingSet<'db>,
     pub now: Time,
-    purses: HashMap<UserId, BTreeMap<(Environment, String), Purse>>,
+    pub(super) purses: HashMap<UserId, BTreeMap<(Environment, String), Purse>>,
     /// `None` marks what was looked for and is not stored.
-    payments: HashMap<String, Option<Kept<Payment>>>,
-    transactions: HashMap<String, Option<Kept<Made>>>,
+    pub(super) lots: HashMap<String, Option<Kept<Lot>>>,
+    pub(super) transactions: HashMap<String, Option<Kept<Made>>>,
+    /// The aliases whose lots and transactions are all in memory.
+    pub(super) whole: HashSet<UserId>,
+    pub(super) withheld: Vec<WithheldChanges>,
+    /// Kept only for `rebuild`.
+    pub(super) revisions: Option<Vec<Revision>>,
     entries: Vec<LedgerRow>,
 }
 
-/// A payment or a transaction, and whose it is.
+/// How the lot under `key` was, and how it is now.
+pub(crate) struct Revision {
+    pub key: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+/// A lot or a transaction, and whose it is.
 pub(super) struct Kept<T> {
     pub account: Account,
     pub value: T,
-    unsaved: bool,
+    pub unsaved: bool,
 }
 
 /// Where entries are posted. A customer's wallet is the sum over their aliases.
@@ -49,28 +62,33 @@ pub(super) struct Made {
 
 impl<'a, 'db> Books<'a, 'db> {
     pub fn new(state: &'a mut WorkingSet<'db>, now: Time) -> Self {
-        let (purses, payments, transactions, entries) = Default::default();
-        Self { state, now, purses, payments, transactions, entries }
+        let (purses, lots, transactions, whole, withheld, revisions, entries) = Default::default();
+        Self { state, now, purses, lots, transactions, whole, withheld, revisions, entries }
+    }
+
+    /// Those that are not yet in the ledger.
+    pub fn entries(&self) -> &[LedgerRow] {
+        &self.entries
     }
 
     pub(super) fn aliases(&mut self, id: CustomerId) -> Result<Vec<UserId>> {
         Ok(self.state.account(id)?.customer.identity.aliases().iter().cloned().collect())
     }
 
-    /// Loads these customers' purses and open allowances, and the payments with these keys.
-    pub fn load(&mut self, customers: impl IntoIterator<Item = CustomerId>, mut payments: Vec<String>) -> Result<()> {
+    /// Loads these customers' purses and open allowances, and the lots with these keys.
+    pub fn load(&mut self, customers: impl IntoIterator<Item = CustomerId>, mut lots: Vec<String>) -> Result<()> {
         let mut wanted = Vec::new();
         for id in customers {
             wanted.extend(self.aliases(id)?.into_iter().filter(|alias| is_new(&mut self.purses, alias)));
         }
         for row in self.state.db().balances(wanted.iter().map(UserId::as_str))? {
             let (purse, account) = (Purse::of(&row)?, Account::of(&row.alias, &row.environment)?);
-            payments.extend(purse.open.keys().cloned());
+            lots.extend(purse.open.keys().cloned());
             self.purses.entry(account.user).or_default().insert((account.environment, row.currency), purse);
         }
-        payments.retain(|key| is_new(&mut self.payments, key));
-        let rows = self.state.db().payments(payments.iter().map(String::as_str))?;
-        admit(&mut self.payments, rows)
+        lots.retain(|key| is_new(&mut self.lots, key));
+        let rows = self.state.db().lots(lots.iter().map(String::as_str))?;
+        admit(&mut self.lots, rows)
     }
 
     pub(super) fn load_transactions(&mut self, mut keys: Vec<String>) -> Result<()> {
@@ -79,15 +97,14 @@ impl<'a, 'db> Books<'a, 'db> {
         admit(&mut self.transactions, rows)
     }
 
-    pub(super) fn payment(&self, key: &str) -> Option<&Kept<Payment>> {
-        self.payments.get(key)?.as_ref()
+    pub(super) fn lot(&self, key: &str) -> Option<&Kept<Lot>> {
+        self.lots.get(key)?.as_ref()
     }
 
-    /// A payment that is new here belongs to `account`. Its key must have been loaded.
-    pub(super) fn payment_mut(&mut self, key: &str, account: &Account) -> &mut Kept<Payment> {
-        let slot = self.payments.entry(key.to_owned()).or_default();
-        let kept =
-            slot.get_or_insert_with(|| Kept { account: account.clone(), value: Payment::default(), unsaved: true });
+    /// A lot that is new here belongs to `account`. Its key must have been loaded.
+    pub(super) fn lot_mut(&mut self, key: &str, account: &Account) -> &mut Kept<Lot> {
+        let slot = self.lots.entry(key.to_owned()).or_default();
+        let kept = slot.get_or_insert_with(|| Kept { account: account.clone(), value: Lot::default(), unsaved: true });
         kept.unsaved = true;
         kept
     }
@@ -119,7 +136,7 @@ impl<'a, 'db> Books<'a, 'db> {
         purse
     }
 
-    pub(super) fn balances(&mut self, id: CustomerId, environment: Environment) -> Result<BTreeMap<String, i64>> {
+    pub fn balances(&mut self, id: CustomerId, environment: Environment) -> Result<BTreeMap<String, i64>> {
         let mut balances = BTreeMap::new();
         for (currency, purse) in self.purses_of(id, environment)? {
             *balances.entry(currency.to_owned()).or_default() += purse.balance;
@@ -154,9 +171,9 @@ impl<'a, 'db> Books<'a, 'db> {
         Ok(())
     }
 
-    /// Brings the ledger up to date with a payment. Returns the currencies whose balance that changed.
-    pub(super) fn settle(&mut self, key: &str, cause: Cause, detail: Option<&str>) -> Result<BTreeSet<String>> {
-        let Some(Some(kept)) = self.payments.get_mut(key) else { return Ok(BTreeSet::new()) };
+    /// Brings the ledger up to date with a lot.
+    pub(super) fn settle(&mut self, key: &str, cause: Cause, detail: Option<&str>) -> Result<()> {
+        let Some(Some(kept)) = self.lots.get_mut(key) else { return Ok(()) };
         let was_open = kept.value.coming_expiries().map(|(currency, _)| currency.to_owned()).collect_vec();
         let (postings, account) = (kept.value.settle(cause, self.now), kept.account.clone());
         let still_open = kept.value.coming_expiries().map(|(currency, end)| (currency.to_owned(), end)).collect_vec();
@@ -172,33 +189,27 @@ impl<'a, 'db> Books<'a, 'db> {
                 None => drop(open.remove(key)),
             }
         }
-        let changed =
-            postings.iter().into_grouping_map_by(|it| it.currency.clone()).fold(0, |sum, _, it| sum + it.amount);
-        postings.into_iter().try_for_each(|posting| self.post(&account, posting, Some(key), detail))?;
-        Ok(changed.into_iter().filter(|&(_, sum)| sum != 0).map(|(currency, _)| currency).collect())
+        postings.into_iter().try_for_each(|posting| self.post(&account, posting, Some(key), detail))
     }
 
-    /// Takes back all that a payment has put in the ledger, and makes it `account`'s. Returns the credits to grant anew.
-    pub(super) fn withdraw<'c>(
-        &mut self,
-        key: &str,
-        account: Account,
-        mut credits: BTreeMap<&'c str, Credit>,
-        detail: Option<&str>,
-    ) -> Result<BTreeMap<&'c str, Credit>> {
-        let now = self.now;
-        let kept = self.payment_mut(key, &account);
-        let (postings, earlier) =
-            (kept.value.withdraw(&mut credits, now), std::mem::replace(&mut kept.account, account));
+    /// Makes a lot `account`'s, and grant what `right` does. It must then be settled.
+    pub(super) fn revise(&mut self, key: &str, account: Account, right: Lot, detail: Option<&str>) -> Result<()> {
+        let (now, is_watched) = (self.now, self.revisions.is_some());
+        let kept = self.lot_mut(key, &account);
+        let before = Some(&kept.value).filter(|lot| is_watched && !lot.is_blank()).map(json::encode);
+        let was_open = kept.value.coming_expiries().map(|(currency, _)| currency.to_owned()).collect_vec();
+        let earlier = std::mem::replace(&mut kept.account, account);
+        let mut undone = if earlier == kept.account { Vec::new() } else { kept.value.revise(Lot::default(), now) };
+        undone.extend(kept.value.revise(right, now));
+        let after = Some(&kept.value).filter(|lot| is_watched && !lot.is_blank()).map(json::encode);
+        if let Some(revisions) = &mut self.revisions {
+            revisions.push(Revision { key: key.into(), before, after });
+        }
+
         let owner = self.state.customer_of(&earlier.user)?;
         self.load([owner], Vec::new())?;
-        for posting in postings {
-            self.purse_mut(&earlier, &posting.currency).open.remove(key);
-            if posting.amount != 0 {
-                self.post(&earlier, posting, Some(key), detail)?;
-            }
-        }
-        Ok(credits)
+        was_open.iter().for_each(|currency| _ = self.purse_mut(&earlier, currency).open.remove(key));
+        undone.into_iter().try_for_each(|posting| self.post(&earlier, posting, Some(key), detail))
     }
 
     /// Posts the expiry of each allowance that has ended. Returns when the next one does.
@@ -206,7 +217,7 @@ impl<'a, 'db> Books<'a, 'db> {
         let now = self.now;
         let (ended, running): (Vec<_>, Vec<_>) =
             self.open_allowances(id, environment)?.into_iter().partition(|&(_, end)| end <= now);
-        ended.iter().try_for_each(|(key, _)| self.settle(key, Cause::Purchase, None).map(drop))?;
+        ended.iter().try_for_each(|(key, _)| self.settle(key, Cause::Purchase, None))?;
         Ok(running.into_iter().map(|(_, end)| end).min())
     }
 
@@ -216,52 +227,6 @@ impl<'a, 'db> Books<'a, 'db> {
         environment: Environment,
     ) -> Result<BTreeMap<String, Time>> {
         Ok(self.purses_of(id, environment)?.into_iter().flat_map(|(_, purse)| purse.open.clone()).collect())
-    }
-
-    /// Lets `work` change the draws on these payments, which are loaded.
-    pub(super) fn with_allowances(&mut self, keys: &[String], work: impl FnOnce(&mut Allowances<'_>)) {
-        let mut taken = keys.iter().filter_map(|key| Some((key, self.payments.get_mut(key)?.take()?))).collect_vec();
-        work(&mut taken.iter_mut().map(|(key, kept)| (key.as_str(), &mut kept.value)).collect());
-        self.payments.extend(taken.into_iter().map(|(key, kept)| (key.clone(), Some(Kept { unsaved: true, ..kept }))));
-    }
-
-    /// Derives again which allowances the customer's spends drew on, from `since`. Returns the payments to settle.
-    pub(super) fn redraw(&mut self, id: CustomerId, environment: Environment, since: Time) -> Result<Vec<String>> {
-        if self.purses_of(id, environment)?.iter().all(|(_, purse)| purse.last_transaction_at < Some(since)) {
-            return Ok(Vec::new());
-        }
-        let aliases = self.aliases(id)?;
-        let theirs = |account: &Account| account.environment == environment && aliases.contains(&account.user);
-        for alias in &aliases {
-            admit(&mut self.payments, self.state.db().allowances_ending_after(alias.as_str(), since.millis())?)?;
-        }
-        let running = |kept: &Kept<Payment>| {
-            theirs(&kept.account) && kept.value.allowance_span().is_some_and(|(_, end)| end > since)
-        };
-        let keys = self
-            .payments
-            .iter()
-            .filter(|(_, kept)| kept.as_ref().is_some_and(running))
-            .map(|(key, _)| key.clone())
-            .sorted()
-            .collect_vec();
-        // A merge asks for all of time, which is only worth reading if there is an allowance in it.
-        if keys.is_empty() && since == Time::EPOCH {
-            return Ok(keys);
-        }
-        for alias in &aliases {
-            admit(&mut self.transactions, self.state.db().transactions_since(alias.as_str(), since.millis())?)?;
-        }
-        let mut transactions = std::mem::take(&mut self.transactions);
-        let affected = transactions.iter_mut().filter_map(|(key, kept)| Some((key, kept.as_mut()?)));
-        let affected = affected.filter(|(_, kept)| theirs(&kept.account) && kept.value.last_at() >= since);
-        let mut affected =
-            affected.sorted_by_key(|(key, kept)| (kept.value.transaction.at, *key)).map(|(_, kept)| kept).collect_vec();
-        affected.iter_mut().for_each(|kept| kept.unsaved = true);
-        let mut affected = affected.into_iter().map(|kept| &mut kept.value.transaction).collect_vec();
-        self.with_allowances(&keys, |allowances| redraw(allowances, &mut affected, since));
-        self.transactions = transactions;
-        Ok(keys)
     }
 
     /// Appends the entries so far, so that a query of the ledger sees them.
@@ -286,18 +251,19 @@ impl<'a, 'db> Books<'a, 'db> {
             state: json::encode(purse),
         });
         let balances = balances.collect_vec();
-        let payments = unsaved(&self.payments, |payment| payment.allowance_span().map(|(_, end)| end));
+        let lots = unsaved(&self.lots, |lot| lot.allowance_span().map(|(_, end)| end));
         let transactions = unsaved(&self.transactions, |made| Some(made.last_at()));
         self.flush_entries()?;
         let db = self.state.db();
         db.save_balances(&balances)?;
-        db.save_payments(&payments)?;
-        Ok(db.save_transactions(&transactions)?)
+        db.save_lots(&lots)?;
+        db.save_transactions(&transactions)?;
+        self.withheld.into_iter().try_for_each(|changes| changes.save(db))
     }
 }
 
 impl Account {
-    fn of(alias: &str, environment: &str) -> Result<Self> {
+    pub fn of(alias: &str, environment: &str) -> Result<Self> {
         let account =
             UserId::new(alias).zip(environment.parse().ok()).map(|(user, environment)| Self { user, environment });
         account.ok_or(Error::DamagedState)
@@ -305,13 +271,13 @@ impl Account {
 }
 
 impl Made {
-    fn last_at(&self) -> Time {
+    pub fn last_at(&self) -> Time {
         self.transaction.reversed_at.unwrap_or(self.transaction.at)
     }
 }
 
 /// What is already in memory is newer than its row, and stays.
-fn admit<T: serde::de::DeserializeOwned>(
+pub(super) fn admit<T: serde::de::DeserializeOwned>(
     kept: &mut HashMap<String, Option<Kept<T>>>,
     rows: Vec<WalletRow>,
 ) -> Result<()> {

@@ -1,134 +1,179 @@
-//! What a batch of facts does to wallets.
+//! Brings wallets to what their payments grant.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use steadycat_core::{API_LAG, Cause, Charge, Credit, Drift, DriftKind, Environment, News, Time};
+use steadycat_core::{
+    Award, Awarding, Cause, Environment, EventId, Lot, Report, Time, UserId, awards, lot_keys, payments,
+};
+use steadycat_store::CustomerId;
 
 use super::books::{Account, Books};
-use super::mirror;
-use crate::apply::Applied;
-use crate::working_set::WorkingSet;
-use crate::{Engine, Result, Resulting, Source};
+use super::opening::opening_key;
+use super::reports::{Circle, Reports};
+use super::withheld::WithheldChanges;
+use crate::Result;
+use crate::settings::Settings;
 
-/// A charge that may change a wallet.
-struct Relevant<'a> {
-    charge: Charge<'a>,
-    keys: Vec<String>,
-    credits: BTreeMap<&'a str, Credit>,
+/// How the rules are applied this time.
+#[derive(Default)]
+pub(crate) struct Crediting {
+    /// See [`Awarding`] for both.
+    pub late: BTreeSet<EventId>,
+    pub overrule_inherited: bool,
 }
 
-pub(crate) fn follow(engine: &Engine, state: &mut WorkingSet<'_>, batch: &mut [Applied<'_>], now: Time) -> Result<()> {
-    let charges = batch.iter().map(|applied| charges(engine, applied, now)).collect_vec();
-    let mut keys = charges.iter().flatten().flat_map(|charge| charge.keys.clone()).collect_vec();
-    let mut customers = Vec::new();
-    for (applied, charges) in batch.iter().zip(&charges) {
-        keys.extend(mirror::event_key(applied));
-        if !charges.is_empty() || applied.effect.merged || mirror::concerns(applied) {
-            customers.extend(applied.fact.users.first().map(|user| state.customer_of(user)).transpose()?);
-        }
+/// The balances that crediting one circle changed.
+pub(crate) type Changed = BTreeSet<(Environment, String)>;
+
+impl Books<'_, '_> {
+    /// Credits all the payments of these customers.
+    pub fn credit_customers(&mut self, customers: &[CustomerId], settings: &Settings, how: &Crediting) -> Result<()> {
+        let mut reports = Reports::default();
+        let rows = reports.rows_of(self.state, customers)?;
+        let circles = reports.circles(self.state, rows)?;
+        self.credit(&reports, circles.iter().map(|circle| (circle, None)), settings, how).map(drop)
     }
-    if customers.is_empty() {
-        return Ok(());
-    }
-    let mut books = Books::new(state, now);
-    books.load(customers, keys)?;
-    for (applied, charges) in batch.iter_mut().zip(charges) {
-        let mut repaired = mirror::follow(engine, &mut books, applied)?;
-        if applied.effect.merged {
-            let id = books.state.customer_of(&applied.fact.users[0])?;
+
+    /// Each circle comes with the fact that has it looked at, for the ledger.
+    pub(super) fn credit<'c>(
+        &mut self,
+        reports: &Reports,
+        circles: impl Iterator<Item = (&'c Circle, Option<&'c EventId>)>,
+        settings: &Settings,
+        how: &Crediting,
+    ) -> Result<Vec<Changed>> {
+        let (mut parts, mut customers, mut wanted) = (Vec::new(), Vec::new(), Vec::new());
+        let mut changed = Vec::new();
+        for (circle, cause) in circles {
             for environment in Environment::ALL {
-                let keys = books.redraw(id, environment, Time::EPOCH)?;
-                keys.iter().try_for_each(|key| books.settle(key, Cause::Purchase, Some(&applied.id.0)).map(drop))?;
+                let own = reports.in_circle(circle).filter(|it| it.purchase.environment == environment).collect_vec();
+                let (keys, mut openings) = (lot_keys(own.iter().copied()), Vec::new());
+                for user in own.iter().flat_map(|report| report.users()).unique() {
+                    let id = self.state.customer_of(user)?;
+                    customers.push(id);
+                    openings.extend(self.aliases(id)?.iter().map(|alias| (user, opening_key(alias, environment))));
+                }
+                wanted.extend(keys.iter().chain(openings.iter().map(|(_, key)| key)).cloned());
+                let part = Part { circle: changed.len(), environment, reports: own, keys, openings, cause };
+                parts.extend(Some(part).filter(|part| !part.reports.is_empty()));
+            }
+            changed.push(Changed::new());
+        }
+        self.load(customers, wanted)?;
+        let mut withheld = WithheldChanges::load(self.state.db(), parts.iter().flat_map(|part| &part.keys))?;
+        for part in &parts {
+            let currencies = self.credit_part(part, &mut withheld, settings, how)?;
+            changed[part.circle].extend(currencies.into_iter().map(|currency| (part.environment, currency)));
+        }
+        self.withheld.push(withheld);
+        Ok(changed)
+    }
+
+    /// Returns the currencies whose balance it changed.
+    fn credit_part(
+        &mut self,
+        part: &Part<'_>,
+        withheld: &mut WithheldChanges,
+        settings: &Settings,
+        how: &Crediting,
+    ) -> Result<BTreeSet<String>> {
+        let payments = payments(part.reports.iter().copied(), part.environment);
+        let lots = part.keys.iter().filter_map(|key| Some((key.as_str(), &self.lot(key)?.value))).collect();
+        let awarding = Awarding {
+            settings: &settings.currencies,
+            no_credits: &settings.config.no_credits,
+            lots: &lots,
+            opened_at: &self.opening_times(part, settings),
+            credit_late: &how.late,
+            overrule_inherited: how.overrule_inherited,
+        };
+        let awards = awards(&payments, &awarding);
+        withheld.note(payments.iter().zip(&awards));
+
+        // A lot that no payment has was that of a read which turned out to describe another payment.
+        let awarded: BTreeSet<&str> = awards.iter().map(|award| award.key.as_str()).collect();
+        let surplus = lots.iter().filter(|(key, lot)| !awarded.contains(*key) && !awarding.leaves_alone(lot));
+        let emptied =
+            |(key, _): (&&str, _)| Award { key: (*key).into(), owner: None, lot: Lot::default(), withheld: None };
+        let mut revisions = surplus.map(emptied).map(|award| (award, part.cause)).collect_vec();
+        for (award, payment) in awards.into_iter().zip(&payments) {
+            let is_new = lots.get(award.key.as_str()).is_none_or(|lot| lot.is_empty());
+            revisions.push((award, if is_new { Some(&payment.proof.source) } else { part.cause }));
+        }
+
+        let entries_before = self.entries().len();
+        self.revise_lots(revisions, part.environment, part.cause)?;
+        let sums = self.entries()[entries_before..].iter().map(|it| ((&it.alias, &it.currency), it.amount));
+        let sums = sums.into_grouping_map().sum();
+        Ok(sums.into_iter().filter(|&(_, sum)| sum != 0).map(|((_, currency), _)| currency.clone()).collect())
+    }
+
+    fn opening_times<'p>(&self, part: &Part<'p>, settings: &'p Settings) -> BTreeMap<(&'p UserId, &'p str), Time> {
+        let mut times = BTreeMap::new();
+        for (user, opening) in part.openings.iter().filter_map(|(user, key)| Some((*user, self.lot(key)?))) {
+            for code in settings.currencies.codes() {
+                if let Some((_, at)) = opening.value.granted(code) {
+                    times.entry((user, code)).and_modify(|known: &mut Time| *known = at.min(*known)).or_insert(at);
+                }
             }
         }
-        for relevant in charges {
-            let environment = relevant.charge.environment;
-            repaired.extend(credit(&mut books, applied, relevant)?.into_iter().map(|currency| (environment, currency)));
-        }
-        if let Some(Resulting::Read { drift, .. }) = &mut applied.effect.resulting {
-            let repaired = repaired.into_iter().unique();
-            drift.extend(repaired.map(|(environment, subject)| Drift {
-                kind: DriftKind::WrongBalance,
-                environment,
-                subject,
-            }));
-        }
+        times
     }
-    books.save()
+
+    /// Gives each lot its new terms, derives again what spends drew on them, and posts the differences.
+    fn revise_lots(
+        &mut self,
+        revisions: Vec<(Award, Option<&EventId>)>,
+        environment: Environment,
+        cause: Option<&EventId>,
+    ) -> Result<()> {
+        let (mut revised, mut redraw_since) = (Vec::new(), BTreeMap::<CustomerId, Time>::new());
+        for (Award { key, owner, lot, .. }, source) in revisions {
+            let detail = source.map(|id| id.0.as_str());
+            let stored = self.lot(&key).map(|kept| (kept.account.user.clone(), kept.value.grants_the_same(&lot)));
+            let (holder, is_same) = match stored {
+                Some(stored) => stored,
+                None if lot.is_blank() => continue,
+                None => (owner.clone().expect("only a stored lot has no owner"), false),
+            };
+            let owner = owner.unwrap_or_else(|| holder.clone());
+            let (holder_id, owner_id) = (self.state.customer_of(&holder)?, self.state.customer_of(&owner)?);
+            if holder_id == owner_id
+                && (is_same || (lot.is_blank() && self.lot(&key).is_some_and(|it| it.value.is_blank())))
+            {
+                continue;
+            }
+            let spans = [
+                (holder_id, self.lot(&key).and_then(|it| it.value.allowance_span())),
+                (owner_id, lot.allowance_span()),
+            ];
+            for (id, (since, _)) in spans.into_iter().filter_map(|(id, span)| Some((id, span?))) {
+                redraw_since.entry(id).and_modify(|known| *known = since.min(*known)).or_insert(since);
+            }
+            let user = if holder_id == owner_id { holder } else { owner };
+            self.revise(&key, Account { user, environment }, lot, detail)?;
+            revised.push((key, detail));
+        }
+        let keys = revised.iter().map(|(key, _)| key.clone()).collect_vec();
+        let mut redrawn = Vec::new();
+        // An earlier holder's spends come first, since they count against a later holder's allowance.
+        for (id, since) in redraw_since.into_iter().sorted_by_key(|&(_, since)| since) {
+            redrawn.extend(self.redraw(id, environment, since, &keys)?);
+        }
+        let redrawn = redrawn.into_iter().map(|key| (key, cause.map(|id| id.0.as_str())));
+        revised.into_iter().chain(redrawn).try_for_each(|(key, detail)| self.settle(&key, Cause::Purchase, detail))
+    }
 }
 
-/// A refund is relevant even if its product grants nothing, as it may be mapped later.
-fn charges<'a, 'fact: 'a>(engine: &'a Engine, applied: &Applied<'fact>, now: Time) -> Vec<Relevant<'a>> {
-    let all: Vec<_> = match &applied.fact.news {
-        News::Purchase(event) => Charge::of_event(event).into_iter().collect(),
-        News::Read(reading) => reading.observed.iter().filter_map(Charge::of_observed).collect(),
-        _ => Vec::new(),
-    };
-    let (known_at, from_event) = (applied.fact.time().min(now), applied.source != Source::Internal);
-    let relevant = |charge: Charge<'a>| {
-        // What was bought before a currency was set up here was spent in the user's old system.
-        let is_new = |code: &String| {
-            applied.source == Source::Webhook || engine.set_up_at.get(code).is_some_and(|&at| at <= charge.terms.start)
-        };
-        let currencies = engine.config.currencies.iter().filter(|(code, _)| charge.settled.is_some() && is_new(code));
-        let credits: BTreeMap<_, _> = currencies
-            .filter_map(|(code, currency)| Some((code.as_str(), currency.credit_for(&charge, known_at)?)))
-            .collect();
-        let matters = !credits.is_empty() || charge.refunded.is_some_and(|refunded| refunded || from_event);
-        matters.then(|| Relevant { keys: charge.keys(), charge, credits })
-    };
-    all.into_iter()
-        .filter(|charge| engine.config.policy.environments.contains(&charge.environment))
-        .filter_map(relevant)
-        .collect()
-}
-
-/// Returns the currencies whose balance it changed.
-fn credit(
-    books: &mut Books<'_, '_>,
-    applied: &Applied<'_>,
-    Relevant { charge, keys, mut credits }: Relevant<'_>,
-) -> Result<Vec<String>> {
-    let (at, detail, environment) = (applied.fact.time(), Some(applied.id.0.as_str()), charge.environment);
-    let key = keys.iter().find(|key| books.payment(key).is_some()).unwrap_or(&keys[0]);
-    // Whoever paid keeps the credits: a transfer moves none.
-    let buyer =
-        charge.buyer.map(|buyer| books.state.find(buyer).map(|known| known.and(Some(buyer)))).transpose()?.flatten();
-    let account = Account { user: buyer.unwrap_or(&applied.fact.users[0]).clone(), environment };
-    let (payer, mut unsettled) = (books.state.customer_of(&account.user)?, vec![key.clone()]);
-    credits.retain(|_, _| charge.settled == Some(true));
-
-    let kept = books.payment_mut(key, &account);
-    let (earlier, span) = (kept.account.user.clone(), kept.value.allowance_span());
-    let is_read = applied.source == Source::Internal;
-    let overrules = charge.settled.is_some_and(|settled| !is_read && kept.value.hear_of(settled, at));
-    if is_read && kept.value.is_told() {
-        credits.clear();
-    }
-    if kept.value.is_empty() {
-        kept.account = account;
-    } else if overrules {
-        // A read got here first. Its event knows better who paid, whether they did, and when the period ends.
-        let (differs, holder) = (kept.value.differs_from(&credits), books.state.customer_of(&earlier)?);
-        if differs || holder != payer {
-            credits = books.withdraw(key, account, credits, detail)?;
-            unsettled.extend(
-                span.map(|(since, _)| books.redraw(holder, environment, since)).transpose()?.unwrap_or_default(),
-            );
-        }
-    }
-
-    let kept = books.payment_mut(key, &Account { user: earlier, environment });
-    let mut changed = credits.into_iter().filter(|(code, credit)| kept.value.grant(code, credit.clone())).count() > 0;
-    if let Some(refunded) = charge.refunded {
-        // The API may not show a recent refund or reversal yet.
-        changed |= kept.value.record_refund(if is_read { at - API_LAG } else { at }, refunded);
-    }
-    if let Some((since, _)) = kept.value.allowance_span().filter(|_| changed) {
-        let owner = kept.account.user.clone();
-        let id = books.state.customer_of(&owner)?;
-        unsettled.extend(books.redraw(id, environment, since)?);
-    }
-    unsettled.iter().map(|key| books.settle(key, Cause::Purchase, detail)).flatten_ok().collect()
+/// The reports of one circle in one environment.
+struct Part<'a> {
+    circle: usize,
+    environment: Environment,
+    reports: Vec<&'a Report>,
+    /// Those under which its lots may be.
+    keys: Vec<String>,
+    /// For each user, the keys under which their opening balances may be.
+    openings: Vec<(&'a UserId, String)>,
+    cause: Option<&'a EventId>,
 }

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use steadycat_core::{API_LAG, Balances, Cause, Credit, CurrencyEvent, Environment, News, Posting, Time, UserId};
 
 use super::books::{Account, Books};
+use super::credit::Changed;
 use super::{LedgerEntry, entries};
 use crate::apply::Applied;
-use crate::{Engine, Result, Source};
+use crate::{Config, Result, Source};
 
 /// RevenueCat's balance has no environment. It, and any event that names none, counts as production's.
 const TRUTH: Environment = Environment::Production;
@@ -28,27 +29,23 @@ pub(super) fn event_key(applied: &Applied<'_>) -> Option<String> {
 }
 
 /// Returns the balances that a read corrected.
-pub(super) fn follow(
-    engine: &Engine,
-    books: &mut Books<'_, '_>,
-    applied: &mut Applied<'_>,
-) -> Result<Vec<(Environment, String)>> {
-    let Some(user) = applied.fact.users.first() else { return Ok(Vec::new()) };
+pub(super) fn follow(config: &Config, books: &mut Books<'_, '_>, applied: &mut Applied<'_>) -> Result<Changed> {
+    let Some(user) = applied.fact.users.first() else { return Ok(Changed::new()) };
     match &applied.fact.news {
-        News::Currency(event) => mirror_event(engine, books, applied, user, event).map(|()| Vec::new()),
+        News::Currency(event) => mirror_event(config, books, applied, user, event).map(|()| Changed::new()),
         News::Read(reading) => {
-            let Some(balances) = &reading.balances else { return Ok(Vec::new()) };
+            let Some(balances) = &reading.balances else { return Ok(Changed::new()) };
             let read = BalanceRead { user, balances, asked_at: reading.asked_at, may_lag: true, detail: &applied.id.0 };
-            let (corrected, doubted) = read.apply(engine, books)?;
+            let (corrected, doubted) = read.apply(config, books)?;
             applied.effect.doubted = doubted;
             Ok(corrected.into_iter().map(|currency| (TRUTH, currency)).collect())
         }
-        _ => Ok(Vec::new()),
+        _ => Ok(Changed::new()),
     }
 }
 
 fn mirror_event(
-    engine: &Engine,
+    config: &Config,
     books: &mut Books<'_, '_>,
     applied: &Applied<'_>,
     user: &UserId,
@@ -56,19 +53,19 @@ fn mirror_event(
 ) -> Result<()> {
     let account = Account { user: user.clone(), environment: event.environment.unwrap_or(TRUTH) };
     // It may be the echo of a spend made through us, and nothing says which. The read that it causes settles that.
-    let may_be_echo = engine.config.reread_every.is_some()
+    let may_be_echo = config.reread_every.is_some()
         && applied.source == Source::Webhook
         && event.source.as_deref() == Some("server_api");
     let Some(key) =
-        event_key(applied).filter(|_| !may_be_echo && engine.config.policy.environments.contains(&account.environment))
+        event_key(applied).filter(|_| !may_be_echo && config.policy.environments.contains(&account.environment))
     else {
         return Ok(());
     };
     let (id, at) = (books.state.customer_of(user)?, applied.fact.at.unwrap_or(Time::EPOCH));
     for (currency, &amount) in
-        event.adjustments.iter().filter(|&(code, &amount)| amount != 0 && engine.is_mirrored(code))
+        event.adjustments.iter().filter(|&(code, &amount)| amount != 0 && config.is_mirrored(code))
     {
-        if !books.payment_mut(&key, &account).value.grant(currency, Credit::new(amount, at, None)) {
+        if !books.lot_mut(&key, &account).value.grant(currency, Credit::new(amount, at, None)) {
             continue;
         }
         books.settle(&key, Cause::Revenuecat, Some(&applied.id.0))?;
@@ -105,13 +102,13 @@ pub(super) struct BalanceRead<'a> {
 
 impl BalanceRead<'_> {
     /// Returns the currencies that it corrected, and whether it seemed to lack a recent change and was not believed.
-    pub fn apply(&self, engine: &Engine, books: &mut Books<'_, '_>) -> Result<(Vec<String>, bool)> {
+    pub fn apply(&self, config: &Config, books: &mut Books<'_, '_>) -> Result<(Vec<String>, bool)> {
         let (id, through) = (books.state.customer_of(self.user)?, self.balances.through);
         let ours = books.balances(id, TRUTH)?;
         let mirrored = books.purses_of(id, TRUTH)?.into_iter().filter(|(_, purse)| purse.mirrored);
         let mirrored: Vec<String> = mirrored.map(|(currency, _)| currency.into()).collect();
         let mut currencies: BTreeSet<_> = mirrored.iter().chain(self.balances.amounts.keys()).collect();
-        currencies.retain(|code| engine.is_mirrored(code));
+        currencies.retain(|code| config.is_mirrored(code));
         let account = Account { user: self.user.clone(), environment: TRUTH };
         let (mut corrected, mut doubted, mut recent) = (Vec::new(), false, None);
         for currency in currencies {

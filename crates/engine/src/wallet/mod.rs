@@ -1,26 +1,30 @@
 //! Wallets: an append-only ledger, written in the transaction that applies its cause.
 
+mod audit;
 mod books;
 mod credit;
+mod draws;
+mod follow;
 mod mirror;
 mod opening;
 mod purse;
+mod reports;
 mod transact;
-
-use std::collections::BTreeMap;
+mod withheld;
 
 use itertools::Itertools;
 use steadycat_core::{Cause, Environment, Time, UserId};
 use steadycat_store::{Db, LedgerRow};
 
 pub(crate) use self::books::Books;
-pub(crate) use self::credit::follow;
+pub(crate) use self::credit::Crediting;
+pub(crate) use self::follow::follow;
 pub use self::opening::{Opened, OpeningBalance};
 pub(crate) use self::purse::{BalancesByEnvironment, read_balances};
+pub(crate) use self::reports::{Backfill, file_facts, link_hashes, rename_reports};
 pub use self::transact::{Refusal, Request, Transacted};
-use crate::{Engine, Result};
-
-pub(crate) const SET_UP_AT: &str = "currencies_set_up_at";
+pub(crate) use self::withheld::count_withheld;
+use crate::{Config, Engine, Result};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct LedgerEntry {
@@ -37,22 +41,13 @@ pub struct LedgerEntry {
     pub recorded_at: Time,
 }
 
-impl Engine {
+impl Config {
     fn is_mirrored(&self, currency: &str) -> bool {
-        !self.config.currencies.contains_key(currency)
+        !self.currencies.contains_key(currency)
     }
+}
 
-    /// Notes that the currencies in the settings are in use from now on, unless they were already. Until then, neither
-    /// a read nor an import credits anything.
-    pub fn set_up_currencies(&mut self) -> Result<()> {
-        let (codes, now) = (self.config.currencies.keys(), self.now());
-        self.set_up_at = self.update_note(SET_UP_AT, |times: &mut BTreeMap<String, Time>| {
-            *times = codes.map(|code| (code.clone(), times.get(code).copied().unwrap_or(now))).collect();
-            times.clone()
-        })?;
-        Ok(())
-    }
-
+impl Engine {
     /// Newest first. An unknown customer has none.
     pub fn ledger(
         &self,

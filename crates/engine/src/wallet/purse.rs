@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use steadycat_core::{Cause, Environment, Payment, Time};
+use steadycat_core::{Cause, Environment, Lot, Time};
 use steadycat_store::{BalanceRow, Db};
 
 use crate::{Result, json};
@@ -15,7 +15,7 @@ use crate::{Result, json};
 pub(super) struct Purse {
     #[serde(skip)]
     pub balance: i64,
-    /// The payments whose allowances have yet to expire, and when they do.
+    /// The lots whose allowances have yet to expire, and when they do.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub open: BTreeMap<String, Time>,
     /// When a transaction was last made or reversed. A fact that is later than this changes no draw.
@@ -56,8 +56,8 @@ pub(crate) fn read_balances<'a>(
         ended.extend(open.into_iter().filter(|&(_, end)| end <= now).map(|(key, _)| key));
         add(row.alias, &row.environment, row.currency, row.balance);
     }
-    for row in db.payments(ended.iter().map(String::as_str))? {
-        for posting in json::state::<Payment>(&row.state).unwrap_or_default().settle(Cause::Purchase, now) {
+    for row in db.lots(ended.iter().map(String::as_str))? {
+        for posting in json::state::<Lot>(&row.state).unwrap_or_default().settle(Cause::Purchase, now) {
             add(row.alias.clone(), &row.environment, posting.currency, posting.amount);
         }
     }

@@ -9,6 +9,7 @@ use steadycat_store::{CustomerId, Lock};
 
 use super::books::{Account, Books, Made};
 use super::mirror::BalanceRead;
+use crate::settings::Settings;
 use crate::working_set::WorkingSet;
 use crate::{Delivery, Engine, Result, schedule};
 
@@ -59,7 +60,7 @@ impl Engine {
     pub fn transact(&self, requests: &[Request]) -> Result<Vec<Answer>> {
         let gifts = requests.iter().filter(|request| request.adjustments.values().all(|&change| change > 0));
         self.introduce(gifts.map(|request| &request.user))?;
-        self.with_books(|books| {
+        self.with_books(|books, _| {
             let customers = prepare(books, requests)?;
             requests.iter().zip(customers).map(|(request, id)| self.make(books, request, id)).collect()
         })
@@ -78,7 +79,7 @@ impl Engine {
     /// Records a transaction that RevenueCat has made, and the balances that it answered with.
     pub fn record_remote(&self, request: &Request, balances: &Balances, asked_at: Time) -> Result<Answer> {
         self.introduce([&request.user])?;
-        self.with_books(|books| {
+        self.with_books(|books, _| {
             let id = books.state.customer_of(&request.user)?;
             prepare(books, std::slice::from_ref(request))?;
             if let Some(answer) = earlier(books, request, id)? {
@@ -102,7 +103,7 @@ impl Engine {
     /// Undoes a transaction, once. What it spent goes back into the allowances that it came from, even if they have
     /// since expired. For a currency that RevenueCat keeps, `remote` is its answer to the same reversal.
     pub fn reverse(&self, user: &UserId, key: &str, remote: Option<(&Balances, Time)>) -> Result<Answer> {
-        self.with_books(|books| {
+        self.with_books(|books, _| {
             let (id, account, mut made) = match find(books, user, key)? {
                 Ok(found) => found,
                 Err(refusal) => return Ok(Err(refusal)),
@@ -122,10 +123,7 @@ impl Engine {
                 for (currency, amount) in undone {
                     books.post(&account, Posting { currency, amount, cause: Cause::Reversal, at }, Some(key), None)?;
                 }
-                let drawn = made.transaction.drawn_payments().map(String::from).unique().collect_vec();
-                books.load([], drawn.clone())?;
-                books.with_allowances(&drawn, |allowances| made.transaction.give_back(allowances));
-                drawn.iter().try_for_each(|payment| books.settle(payment, Cause::Purchase, Some(key)).map(drop))?;
+                books.give_back(id, account.environment, &made.transaction, key)?;
                 made.transaction.reversed_at = Some(at.max(made.transaction.at));
                 books.keep_transaction(key, account.clone(), made.clone());
                 if let Some((balances, asked_at)) = remote {
@@ -159,16 +157,16 @@ impl Engine {
 
     /// Every currency that is kept here is listed, even at zero.
     pub fn with_zeros(&self, mut balances: BTreeMap<String, i64>) -> BTreeMap<String, i64> {
-        self.config.currencies.keys().for_each(|code| _ = balances.entry(code.clone()).or_insert(0));
+        self.config().currencies.keys().for_each(|code| _ = balances.entry(code.clone()).or_insert(0));
         balances
     }
 
-    fn with_books<T>(&self, work: impl FnOnce(&mut Books<'_, '_>) -> Result<T>) -> Result<T> {
+    pub(crate) fn with_books<T>(&self, work: impl FnOnce(&mut Books<'_, '_>, &Settings) -> Result<T>) -> Result<T> {
         self.store.write(Lock::State, |db| {
-            let now = self.now();
+            let (settings, now) = (self.settings(db)?, self.now());
             let mut state = WorkingSet::new(db, now);
             let mut books = Books::new(&mut state, now);
-            let value = work(&mut books)?;
+            let value = work(&mut books, &settings)?;
             books.save()?;
             state.save().map(|()| value)
         })
@@ -189,7 +187,8 @@ impl Engine {
         let mut transaction =
             Transaction::new(request.adjustments.clone(), next_moment(books, id, account.environment)?);
         let open = books.open_allowances(id, account.environment)?.into_keys().collect_vec();
-        books.with_allowances(&open, |allowances| transaction.draw(allowances));
+        let aliases = books.aliases(id)?;
+        books.with_allowances(&aliases, &open, |allowances| transaction.draw(allowances));
         post(books, &account, &key, &transaction, request.reason.as_deref())?;
         self.keep(books, id, key, account, transaction).map(Ok)
     }
@@ -202,7 +201,7 @@ impl Engine {
         account: Account,
         transaction: Transaction,
     ) -> Result<Transacted> {
-        let remote = transaction.adjustments.keys().all(|code| self.is_mirrored(code));
+        let remote = transaction.adjustments.keys().all(|code| self.config().is_mirrored(code));
         let made = Made { transaction, remote, balances: self.with_zeros(books.balances(id, account.environment)?) };
         let answer = made.answer(&key);
         books.keep_transaction(&key, account, made);
@@ -217,9 +216,9 @@ impl Engine {
         asked_at: Time,
         key: &str,
     ) -> Result<()> {
-        BalanceRead { user, balances, asked_at, may_lag: false, detail: key }.apply(self, books)?;
+        BalanceRead { user, balances, asked_at, may_lag: false, detail: key }.apply(&self.config(), books)?;
         // RevenueCat answers a repeated key with the balances of the first time, which may be out of date.
-        schedule::mark_balances(books.state, user, key, &self.config, books.now)
+        schedule::mark_balances(books.state, user, key, &self.config(), books.now)
     }
 }
 
@@ -300,7 +299,7 @@ fn lasting_balances(
 ) -> Result<BTreeMap<String, i64>> {
     let mut balances = books.balances(id, environment)?;
     for key in books.open_allowances(id, environment)?.keys() {
-        for (currency, unused) in books.payment(key).into_iter().flat_map(|kept| kept.value.unused()) {
+        for (currency, unused) in books.lot(key).into_iter().flat_map(|kept| kept.value.unused()) {
             *balances.entry(currency.into()).or_default() -= unused;
         }
     }

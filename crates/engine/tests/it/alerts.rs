@@ -14,7 +14,7 @@ const HOUR_MS: i64 = 60 * MINUTE_MS;
 
 impl Harness {
     /// Such as `+queue_stuck` for an alert that fires, and `-queue_stuck` for one that resolves.
-    fn changes_at(&self, millis: i64) -> String {
+    pub fn changes_at(&self, millis: i64) -> String {
         self.set_clock(millis);
         self.digest_all();
         let change = |alert: Alert| format!("{}{}", if alert.resolved_at.is_some() { '-' } else { '+' }, alert.kind);

@@ -34,6 +34,7 @@ fn every_case_holds_in_every_order(database: &TestDatabase) {
     let wrong = trials.iter().filter_map(|trial| Some((trial.case.name, trial.check(&harness).err()?)));
     let wrong = wrong.unique_by(|(name, _)| *name).map(|(name, error)| format!("{name}: {error}")).join("\n");
     assert!(wrong.is_empty(), "{wrong}");
+    harness.set_clock(START + 800 * DAY_MS);
     assert_eq!(harness.rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
 }
 

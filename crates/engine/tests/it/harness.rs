@@ -30,8 +30,8 @@ impl Harness {
         let now = Arc::new(AtomicI64::new(START));
         let shared = now.clone();
         let clock = Clock::new(move || Time::from_millis(shared.load(Ordering::Relaxed)));
-        let mut engine = Engine::open(database.url.parse().unwrap(), config, clock).unwrap();
-        engine.set_up_currencies().unwrap();
+        let engine = Engine::open(database.url.parse().unwrap(), config, clock).unwrap();
+        engine.adopt_settings().unwrap();
         Self { engine, now }
     }
 

@@ -89,6 +89,28 @@ fn histories() -> Vec<(Vec<Webhook>, i64, &'static str)> {
             7,
             "cancelled at_risk closed transferred",
         ),
+        (
+            vec![lifetime.clone(), grace.clone().with("entitlement_ids", vec!["pro", "gold"])],
+            33,
+            "billing_issue at_risk open opened",
+        ),
+        (
+            vec![
+                expire(&bought, day(30), "UNSUBSCRIBE"),
+                expire(&elsewhere(35), day(65), "UNSUBSCRIBE"),
+                renewal(70).with("original_transaction_id", "%annual").with("price", 79.99),
+            ],
+            71,
+            "cancelled lapsed closed other_access; cancelled lapsed recovered paid 79.99",
+        ),
+        (
+            vec![
+                bought.clone().with("store", "PLAY_STORE"),
+                cancel(&bought, START + 4000, "BILLING_ERROR").with("store", "PLAY_STORE"),
+            ],
+            1,
+            "",
+        ),
         (vec![lifetime, quit.clone()], 31, "cancelled at_risk closed other_access"),
         (vec![later(&bought, "SUBSCRIPTION_PAUSED", day(5)), expire(&bought, day(30), "SUBSCRIPTION_PAUSED")], 31, ""),
         (

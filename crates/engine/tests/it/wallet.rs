@@ -16,6 +16,7 @@ on_both_databases!(
     history_from_before_the_currency_mints_nothing,
     opening_balances_load_once_or_not_at_all,
     rebuild_repairs_a_balance_from_the_ledger,
+    rebuild_repairs_a_balance_from_its_payments,
 );
 
 fn day(day: i64) -> i64 {
@@ -65,7 +66,18 @@ fn histories() -> Vec<(&'static str, Vec<Webhook>, [i64; 2])> {
         ("family sharing", vec![coins.clone().with("is_family_share", true)], [0, 0]),
         ("unpaid Stripe renewal", vec![stripe(&monthly), stripe(&renewal).with("price", 0)], [50, 0]),
         ("Stripe under one transaction id", vec![stripe(&monthly), stripe(&renewal)], [100, 50]),
-        ("Play's base plan", vec![monthly.clone().with("product_id", "monthly:plan")], [50, 0]),
+        (
+            "Play's base plan",
+            vec![monthly.clone().with("product_id", "monthly:plan").with("store", "PLAY_STORE")],
+            [50, 0],
+        ),
+        ("a month of a commitment", vec![monthly.clone().with("product_id", "monthly:monthly")], [0, 0]),
+        ("a period at a price of zero", vec![monthly.clone().with("price", 0)], [0, 0]),
+        (
+            "Stripe's first invoice fails",
+            vec![stripe(&monthly), stripe(&later(&monthly, "BILLING_ISSUE", START))],
+            [0, 0],
+        ),
         ("sandbox", vec![coins.clone(), coins.clone().with("id", "%s").with("environment", "SANDBOX")], [100, 100]),
         (
             "merge",
@@ -263,5 +275,18 @@ fn rebuild_repairs_a_balance_from_the_ledger(database: &TestDatabase) {
             "balance of credits for A in production"
         );
         assert_eq!(harness.balance("A"), 5);
+    }
+}
+
+fn rebuild_repairs_a_balance_from_its_payments(database: &TestDatabase) {
+    let harness = Harness::with_config(database, credits());
+    harness.deliver([&pack("e1", "A", "1")]);
+    let never_credited = ["lots", "ledger", "balances"].map(|table| format!("DELETE FROM {table}"));
+    for damage in [&never_credited[..], &["DELETE FROM reports".into()]] {
+        damage.iter().for_each(|statement| drop(database.sql(statement)));
+        let differences =
+            [Repair::No, Repair::Yes, Repair::No].map(|repair| harness.rebuild(repair, |_, _| {}).unwrap());
+        assert_eq!(differences.map(|rebuilt| rebuilt.differences > 0), [true, true, false], "{damage:?}");
+        assert_eq!(harness.balance("A"), 100);
     }
 }

@@ -1,3 +1,4 @@
+mod payments;
 mod rig;
 mod rules;
 mod scheduling;

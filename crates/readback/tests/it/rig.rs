@@ -5,7 +5,9 @@ use steadycat_core::{Access, Environment, Time, UserId};
 use steadycat_engine::{Config, Delivery, Engine, Lane, Repair, Source};
 use steadycat_readback::{ReadBack, Settings};
 use steadycat_revenuecat::api::Project;
-use steadycat_sandbox::{Action, ApiConfig, Clock, Event, Interval, Sandbox, Server, World, WorldConfig};
+use steadycat_sandbox::{
+    Action, ApiConfig, Clock, Event, Interval, Permission, Readings, Sandbox, Server, World, WorldConfig,
+};
 use steadycat_testkit::TestDatabase;
 
 /// An engine and its read-back against the sandbox, on one frozen clock, with nothing running in the background.
@@ -23,16 +25,32 @@ impl Rig {
     }
 
     pub async fn configured(database: &TestDatabase, configure: impl FnOnce(&mut Config)) -> Self {
+        Self::with_readings(database, Readings { echo_api_currency: true, ..Readings::default() }, configure).await
+    }
+
+    pub async fn with_readings(
+        database: &TestDatabase,
+        readings: Readings,
+        configure: impl FnOnce(&mut Config),
+    ) -> Self {
+        Self::start(database, readings, ApiConfig::default(), configure).await
+    }
+
+    pub async fn without_permission(database: &TestDatabase, permission: Permission) -> Self {
+        let mut api = ApiConfig::default();
+        api.permissions.remove(&permission);
+        Self::start(database, Readings::default(), api, |_| {}).await
+    }
+
+    async fn start(
+        database: &TestDatabase,
+        readings: Readings,
+        api: ApiConfig,
+        configure: impl FnOnce(&mut Config),
+    ) -> Self {
         let clock = Clock::Frozen("2026-01-01T00:00:00Z".parse().unwrap());
-        let world = World::with_config(
-            WorldConfig {
-                seed: 1,
-                readings: steadycat_sandbox::Readings { echo_api_currency: true, ..Default::default() },
-                ..WorldConfig::default()
-            },
-            clock,
-        );
-        let sandbox = Sandbox::new(world, ApiConfig::default());
+        let world = World::with_config(WorldConfig { seed: 1, readings, ..WorldConfig::default() }, clock);
+        let sandbox = Sandbox::new(world, api);
         let api = sandbox.start().await.unwrap();
         let project = Project { origin: api.url(""), id: ApiConfig::PROJECT_ID.into(), key: ApiConfig::V2_KEY.into() };
         let settings = Settings { project, share: 0.5, sweep: true };
@@ -55,8 +73,8 @@ impl Rig {
         configure(&mut config);
         let shared = sandbox.clone();
         let clock = steadycat_engine::Clock::new(move || Time::from_millis(shared.now().as_millisecond()));
-        let mut engine = blocking(|| Engine::open(database.url.parse().unwrap(), config, clock)).unwrap();
-        blocking(|| engine.set_up_currencies()).unwrap();
+        let engine = blocking(|| Engine::open(database.url.parse().unwrap(), config, clock)).unwrap();
+        blocking(|| engine.adopt_settings()).unwrap();
         let engine = Arc::new(engine);
         Self { read_back: ReadBack::new(engine.clone(), settings.clone()).unwrap(), sandbox, engine, settings, api }
     }
@@ -123,6 +141,22 @@ pub fn id(user: &str) -> UserId {
 
 pub fn monthly() -> Action {
     Action::purchase("pro_monthly")
+}
+
+/// The balance, which must be the ledger's sum.
+pub fn balance(rig: &Rig, user: &str, currency: &str) -> i64 {
+    let (view, ledger) = blocking(|| {
+        (
+            rig.engine.customer(&id(user), Environment::Production),
+            rig.engine.ledger(&id(user), Environment::Production, None, 100),
+        )
+    });
+    let balance = view.unwrap().unwrap().balances.get(currency).copied().unwrap_or(0);
+    assert_eq!(
+        ledger.unwrap().iter().filter(|entry| entry.currency == currency).map(|entry| entry.amount).sum::<i64>(),
+        balance
+    );
+    balance
 }
 
 /// The engine may not be called on an async thread.

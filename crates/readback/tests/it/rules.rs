@@ -131,11 +131,11 @@ async fn a_read_that_lacks_a_recent_event_is_repeated_before_it_is_believed(data
 
 async fn a_slow_read_never_overwrites_a_newer_one(database: &TestDatabase) {
     let rig = Rig::new(database).await;
-    rig.act("A", monthly());
+    rig.deliver(rig.act("A", monthly()));
     rig.wait("1d");
     rig.sandbox.add_fault(Fault::Slow { delay: Interval::seconds(1) }.for_next(1).on(Route::ListSubscriptions));
     let newer = async {
-        while rig.sandbox.total_calls() == 0 {
+        while !rig.sandbox.calls().contains_key(&Route::ListSubscriptions) {
             tokio::task::yield_now().await;
         }
         rig.act("A", Action::Refund(Target::LATEST));

@@ -128,7 +128,7 @@ async fn callers_are_served_when_the_sweep_has_used_its_share(database: &TestDat
     };
     tokio::select! {
         () = rig.drain(Lane::Sweep) => panic!("the sweep finished on a frozen clock, so it overspent"),
-        reason = caller => assert_eq!((reason, customer_calls()), ("subscribed".into(), 184)),
+        reason = caller => assert_eq!((reason, customer_calls()), ("subscribed".into(), 185)),
         () = tokio::time::sleep(std::time::Duration::from_mins(1)) => panic!("the sweep stopped short of its share"),
     }
 }

@@ -5,7 +5,7 @@ use steadycat_engine::{Lane, Refusal, Request};
 use steadycat_sandbox::{Action, Fault, Interval, Order, Route, Store, Target};
 use steadycat_testkit::{TestDatabase, Webhook, on_both_databases};
 
-use crate::rig::{Rig, blocking, id, monthly};
+use crate::rig::{Rig, balance, id, monthly};
 
 on_both_databases!(async
     a_sync_and_a_webhook_credit_once_in_either_order,
@@ -23,22 +23,6 @@ async fn with_credits(database: &TestDatabase) -> Rig {
         drop(config.currencies.insert("credits".into(), Currency { products: products.into(), ..Currency::default() }))
     })
     .await
-}
-
-/// The balance, which must be the ledger's sum.
-fn balance(rig: &Rig, user: &str, currency: &str) -> i64 {
-    let (view, ledger) = blocking(|| {
-        (
-            rig.engine.customer(&id(user), Environment::Production),
-            rig.engine.ledger(&id(user), Environment::Production, None, 100),
-        )
-    });
-    let balance = view.unwrap().unwrap().balances.get(currency).copied().unwrap_or(0);
-    assert_eq!(
-        ledger.unwrap().iter().filter(|entry| entry.currency == currency).map(|entry| entry.amount).sum::<i64>(),
-        balance
-    );
-    balance
 }
 
 fn spend(key: &str, amount: i64) -> Request {

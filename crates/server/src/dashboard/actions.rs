@@ -15,7 +15,7 @@ use crate::auth::Api;
 use crate::extract::{Path, Query};
 use crate::problem::{Cause, Problem};
 use crate::routes::shapes::InEnvironment;
-use crate::routes::{events, feed, reads, recovery, support, wallets};
+use crate::routes::{events, feed, reads, recovery, support, uncredited, wallets};
 
 #[derive(Clone, Copy, PartialEq, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -26,6 +26,7 @@ enum Action {
     EraseCustomer,
     ReprocessEvent,
     ReprocessFailures,
+    CreditUncredited,
     PauseSending,
     ResumeSending,
     ReplayDeadLetters,
@@ -83,6 +84,7 @@ async fn perform(operator: &Operator, action: Action, form: &Form) -> Result<(),
         Action::ReprocessFailures => {
             events::reprocess_failed_events(admin, Query(events::OfCause { cause: Some(subject.0) })).await.map(drop)
         }
+        Action::CreditUncredited => uncredited::credit_uncredited(admin).await.map(drop),
         Action::PauseSending => recovery::pause_sending(admin).await.map(drop),
         Action::ResumeSending => recovery::resume_sending(admin).await.map(drop),
         Action::ReplayDeadLetters => feed::replay_endpoint(admin, subject, Query(Default::default())).await.map(drop),

@@ -16,6 +16,7 @@ use crate::auth::Api;
 use crate::extract::{Path, Query};
 use crate::problem::{Cause, Problem};
 use crate::routes::shapes::{InEnvironment, Paging};
+use crate::routes::uncredited::UncreditedCount;
 use crate::routes::{audit, events, feed, funnel, overview, reads, reconciliation, support, wallets};
 
 type Page = Result<Response, Failure>;
@@ -36,7 +37,9 @@ pub(super) async fn overview(operator: Operator) -> Page {
         read_back => app.read_back.is_some(),
         alerts => !app.operations.destinations.is_empty(),
     };
-    operator.page("overview", context! { overview, alerts, setup })
+    let uncredited = app.query(|engine| engine.withheld_counts()).await?;
+    let uncredited = data(Json(uncredited.into_iter().map(UncreditedCount::from).collect::<Vec<_>>()));
+    operator.page("overview", context! { overview, alerts, setup, uncredited })
 }
 
 pub(super) async fn customers(operator: Operator) -> Page {

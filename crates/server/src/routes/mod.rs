@@ -16,6 +16,7 @@ pub mod recovery;
 pub mod shapes;
 mod status;
 pub mod support;
+pub mod uncredited;
 pub mod wallets;
 mod webhook;
 
@@ -51,6 +52,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .routes(routes!(reads::sync_customer))
         .routes(routes!(wallets::create_transaction))
         .routes(routes!(wallets::reverse_transaction))
+        .routes(routes!(uncredited::credit_uncredited))
         .routes(routes!(feed::replay_endpoint))
         .routes(routes!(contacts::set_contact))
         .routes(routes!(contacts::suppress))
@@ -69,6 +71,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .routes(routes!(customers::check_entitlement))
         .routes(routes!(wallets::show_wallet))
         .routes(routes!(wallets::list_ledger))
+        .routes(routes!(uncredited::list_uncredited))
         .routes(routes!(feed::list_changes))
         .routes(routes!(feed::list_endpoints))
         .routes(routes!(feed::list_dead_letters))

@@ -6,6 +6,7 @@ use steadycat_engine::{Lane, Status};
 use utoipa::ToSchema;
 
 use super::shapes::Timestamp;
+use super::uncredited::UncreditedCount;
 use crate::auth::Admin;
 use crate::problem::Problem;
 
@@ -17,10 +18,10 @@ pub(super) const MOST_DUE_READS_COUNTED: usize = 100_000;
     responses((status = OK, body = StatusBody, description = "Counts since the database was made")),
 )]
 pub(crate) async fn show_status(Admin(app): Admin) -> Result<Json<StatusBody>, Problem> {
-    let (mut status, due_for_events, due_for_sweep) = app
+    let (mut status, due_for_events, due_for_sweep, uncredited) = app
         .query(|engine| {
             let due = |lane| engine.count_due_reads(lane, MOST_DUE_READS_COUNTED);
-            Ok((engine.status()?, due(Lane::Events)?, due(Lane::Sweep)?))
+            Ok((engine.status()?, due(Lane::Events)?, due(Lane::Sweep)?, engine.withheld_counts()?))
         })
         .await?;
     let read_back = app.read_back.as_ref().map(|read_back| read_back.health()).map(|health| ReadBackStatus {
@@ -32,7 +33,8 @@ pub(crate) async fn show_status(Admin(app): Admin) -> Result<Json<StatusBody>, P
         last_error: health.last_error.map(|error| error.to_string()),
     });
     let mode = if read_back.is_some() { "webhooks and read-back" } else { "webhooks only" };
-    Ok(Json(StatusBody { version: env!("CARGO_PKG_VERSION"), mode, events: status.into(), read_back }))
+    let uncredited = uncredited.into_iter().map(Into::into).collect();
+    Ok(Json(StatusBody { version: env!("CARGO_PKG_VERSION"), mode, events: status.into(), read_back, uncredited }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -43,6 +45,8 @@ pub(crate) struct StatusBody {
     mode: &'static str,
     events: EventCounts,
     pub(super) read_back: Option<ReadBackStatus>,
+    /// Payments whose credits are withheld.
+    uncredited: Vec<UncreditedCount>,
 }
 
 #[derive(Serialize, ToSchema)]

@@ -20,6 +20,7 @@ use super::recovery::{CampaignTable, ContactTable};
 pub(super) struct File {
     pub listen: Option<String>,
     pub database_url: Option<String>,
+    pub schema: Option<String>,
     pub webhook_secret: Option<String>,
     pub webhook_authorization: Option<String>,
     pub api_key: Option<String>,
@@ -27,6 +28,7 @@ pub(super) struct File {
     pub access: Access,
     pub revenuecat: RevenueCat,
     pub currencies: BTreeMap<String, CurrencyTable>,
+    pub wallets: Wallets,
     pub feed: Feed,
     pub alerts: AlertsTable,
     pub retention: RetentionTable,
@@ -37,6 +39,13 @@ pub(super) struct File {
     pub email: EmailSettings,
     pub fcm: Option<FcmSettings>,
     pub apns: Option<ApnsSettings>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Wallets {
+    pub no_credits: BTreeSet<String>,
+    pub retired: BTreeSet<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -14,7 +14,7 @@ use std::time::Duration;
 use secrecy::SecretString;
 use steadycat_channels::WebhookEndpoint;
 use steadycat_core::{Policy, UserId};
-use steadycat_engine::{Config, Location};
+use steadycat_engine::{Config, LocalConfig, Location};
 use steadycat_revenuecat::api::{DEFAULT_ORIGIN, Project};
 use url::{Host, Url};
 
@@ -34,6 +34,8 @@ const DEFAULT_REREAD: Duration = Duration::from_hours(3 * 24);
 pub struct Settings {
     pub listen: String,
     pub database: Location,
+    /// For another database of the same project.
+    pub schema: Option<String>,
     pub webhook_secret: Option<SecretString>,
     pub webhook_authorization: Option<SecretString>,
     pub api_key: Option<SecretString>,
@@ -127,7 +129,16 @@ impl Settings {
             },
             (None, None) => Location::Sqlite("steadycat.db".into()),
         };
+        let schema = value("SCHEMA", file.schema);
+        let database = match &schema {
+            Some(schema) => database.in_schema(schema).map_err(|cause| invalid("schema (STEADYCAT_SCHEMA)", cause))?,
+            None => database,
+        };
         let defaults = Policy::default();
+        if let Some(pattern) = file.access.sandbox_testers.iter().find(|id| id.starts_with('*') || id.ends_with('*')) {
+            let cause = format!("`{pattern}` would match nobody, since patterns are not supported; list each id");
+            return Err(invalid("access.sandbox_testers", cause));
+        }
         let testers = file.access.sandbox_testers.into_iter().map(UserId::new).collect::<Option<_>>();
         let policy = Policy {
             leeway: file.access.renewal_leeway.map_or(defaults.leeway, |leeway| leeway.0),
@@ -177,6 +188,7 @@ impl Settings {
         Ok(Self {
             listen: value("LISTEN", file.listen).unwrap_or_else(|| "127.0.0.1:8080".into()),
             database,
+            schema,
             webhook_secret: secret("WEBHOOK_SECRET", file.webhook_secret),
             webhook_authorization: secret("WEBHOOK_AUTHORIZATION", file.webhook_authorization),
             api_key: secret("API_KEY", file.api_key),
@@ -185,7 +197,13 @@ impl Settings {
                 policy,
                 reread_every: read_back.as_ref().map(|_| reread_every),
                 currencies: currencies::resolve(file.currencies)?,
+                no_credits: file.wallets.no_credits,
                 recovery,
+                local: LocalConfig {
+                    without_file: folder.is_none(),
+                    project: read_back.as_ref().map(|read_back| read_back.project.id.clone()),
+                    retired: file.wallets.retired,
+                },
             },
             read_back,
             operations: Operations::resolve(
@@ -261,6 +279,8 @@ mod tests {
             ("\nwebhook_secert = 'hunter2'", "a.toml, line 2: unknown field `webhook_secert`"),
             ("[access]\nleeway = '1h'", "line 2: unknown field `leeway`"),
             ("[access]\nrenewal_leeway = '-1h'", "line 2: `-1h` is not a duration"),
+            ("[access]\nsandbox_testers = ['*']", "access.sandbox_testers: `*` would match nobody"),
+            ("schema = 'a; DROP TABLE b'", "schema (STEADYCAT_SCHEMA): a schema's name has"),
             ("api_key = hunter2", "line 1"),
             ("[contact]\nquiet_hours = 'at night'", "contact.quiet_hours"),
             ("[campaigns.churn]\nsteps = []", "unknown variant `churn`"),

@@ -15,6 +15,7 @@ on_both_databases!(async
     after_downtime_only_the_latest_step_goes_and_none_too_old,
     no_backlog_is_mailed,
     editing_a_campaign_repeats_no_step,
+    a_shorter_delay_reaches_open_cases,
     a_pause_and_a_dry_run_send_nothing,
     the_report_counts_assigned_arms_of_finished_cohorts,
 );
@@ -170,6 +171,21 @@ async fn editing_a_campaign_repeats_no_step(database: &TestDatabase) {
         shop.wait(length).await;
         assert_eq!(smtp.received.all().len(), mails, "{delays:?}");
     }
+    shop.stop().await;
+}
+
+async fn a_shorter_delay_reaches_open_cases(database: &TestDatabase) {
+    let (mut shop, smtp) = (Shop::new(database).await, SmtpStandIn::start().await);
+    let settings = |after: &str| campaign(&smtp.url(), "", &format!("{{ after = '{after}', channel = 'email' }}"));
+    shop.start(&settings("10d")).await;
+    shop.deliver(&shop.fail_billing(&["A"], 16)).await;
+    shop.wait("5d").await;
+    shop.stop().await;
+    assert_eq!(smtp.received.all().len(), 0);
+
+    shop.start(&settings("1h")).await;
+    shop.wait("1m").await;
+    assert_eq!(recipients(smtp.received.all()), ["A"]);
     shop.stop().await;
 }
 

@@ -19,8 +19,10 @@ pub struct Args {
 }
 
 pub fn run(Args { target, config }: Args) -> Result<ExitCode> {
-    if let Location::Postgres(_) = config.settings()?.database {
-        bail!("this copies SQLite; for PostgreSQL, use `pg_dump --schema=steadycat`");
+    let settings = config.settings()?;
+    let schema = settings.schema.as_deref().unwrap_or("steadycat");
+    if let Location::Postgres(_) = settings.database {
+        bail!("this copies SQLite; for PostgreSQL, use `pg_dump --schema={schema}`");
     }
     let engine = config.existing_engine()?;
     let text = match if target.contains("://") { target.parse()? } else { Location::Sqlite(target.into()) } {
@@ -29,6 +31,7 @@ pub fn run(Args { target, config }: Args) -> Result<ExitCode> {
             format!("Copied the {} to {}.\n", engine.location(), path.display())
         }
         postgres => {
+            let postgres = postgres.in_schema(schema)?;
             let mut text = format!("Copied into the {postgres}:\n");
             engine.copy_into(postgres, |table, rows| text += &format!("  {rows} {table}\n"))?;
             text + "Point database_url at it before you start the server again.\n"

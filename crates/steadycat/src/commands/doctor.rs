@@ -3,6 +3,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use steadycat_engine::{Clock, Location};
 use steadycat_readback::Check;
+use steadycat_server::StartError;
 use steadycat_server::settings::Settings;
 
 use super::ConfigArg;
@@ -38,7 +39,10 @@ fn examine(settings: &Settings) -> Result<(Vec<Check>, Vec<String>)> {
         check(&settings.database.to_string(), database(settings, &mut notes)),
     ];
     match &settings.read_back {
-        Some(read_back) => checks.extend(runtime.block_on(read_back.diagnose())),
+        Some(read_back) => {
+            checks.extend(runtime.block_on(read_back.diagnose()));
+            notes.extend(runtime.block_on(read_back.notes()));
+        }
         None => notes.push(steadycat_server::WEBHOOKS_ONLY.into()),
     }
     if let Some(mailer) = &settings.messenger.mailer {
@@ -68,7 +72,14 @@ fn database(settings: &Settings, notes: &mut Vec<String>) -> Result<(), String> 
     let remedy = |error: &dyn std::error::Error| {
         format!("{error}. Check database_url (STEADYCAT_DATABASE_URL) and that the database is up.")
     };
-    let engine = steadycat_server::open_engine(settings, Clock::system()).map_err(|error| remedy(&error))?;
+    let engine = steadycat_server::open_engine(settings, Clock::system()).map_err(|error| match error {
+        StartError::Database { cause, .. } if cause.is_wrong_settings() => cause.to_string(),
+        other => remedy(&other),
+    })?;
+    let uncredited: i64 = engine.withheld_counts().map_err(|error| remedy(&error))?.iter().map(|it| it.count).sum();
+    if uncredited > 0 {
+        notes.push(format!("Payments that have granted no credits: {uncredited}. See GET /v1/uncredited."));
+    }
     let status = engine.status().map_err(|error| remedy(&error))?;
     if status.failed > 0 {
         notes.push(format!("{} events could not be applied: see GET /v1/events?only=failed.", status.failed));

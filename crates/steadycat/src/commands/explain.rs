@@ -147,6 +147,7 @@ fn access(access: Access) -> String {
 
 fn warning(flag: Flag) -> &'static str {
     match flag {
+        Flag::Uncredited => "it granted no credits, since no setting names its product",
         Flag::ConflictingDuplicate => "came again with another body, which had no effect",
         Flag::UnbelievableTime => "has a time that is missing or too far ahead, so it overrides no later event",
         Flag::AmbiguousTransfer => "names no store or environment and more than one would fit, so it moved nothing",

@@ -84,7 +84,13 @@ impl Command {
 
 /// 2 for wrong settings, as for a wrong call, and 1 for anything else.
 pub fn exit_code(error: &anyhow::Error) -> ExitCode {
-    let wrong_settings = error.is::<SettingsError>() || matches!(error.downcast_ref(), Some(StartError::Settings(_)));
+    let wrong_settings = match error.downcast_ref() {
+        Some(StartError::Settings(_)) => true,
+        Some(StartError::Database { cause, .. }) => cause.is_wrong_settings(),
+        _ => {
+            error.is::<SettingsError>() || error.downcast_ref().is_some_and(steadycat_engine::Error::is_wrong_settings)
+        }
+    };
     ExitCode::from(if wrong_settings || error.is::<steadycat_verify::Error>() { 2 } else { 1 })
 }
 

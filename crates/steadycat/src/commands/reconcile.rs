@@ -47,7 +47,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 pub fn read_everyone(settings: &Settings, engine: impl FnOnce() -> Result<Engine>, pass: Pass) -> Result<Report> {
     let read_back = settings.require_read_back()?.clone();
-    let read_back = ReadBack::new(Arc::new(engine()?), read_back)?;
+    let engine = engine()?;
+    if pass != Pass::DryRun {
+        engine.claim_project()?;
+    }
+    let read_back = ReadBack::new(Arc::new(engine), read_back)?;
     let bar = terminal::progress_bar("customers");
     let show = |progress| match progress {
         Progress::Listed(count) => bar.set_length(count as u64),

@@ -3,9 +3,13 @@ use std::process::ExitCode;
 use anyhow::Result;
 use steadycat_engine::Clock;
 use steadycat_server::Server;
+use steadycat_server::settings::Settings;
 
 use super::ConfigArg;
 use crate::terminal;
+
+const WITHOUT_FILE: &str = "There is no settings file, so access and credits follow the settings that the database has \
+    stored. Messages wait for a server that has the file. Pass --config to name it.";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -14,16 +18,28 @@ use crate::terminal;
 pub struct Args {
     #[command(flatten)]
     config: ConfigArg,
+    /// Make the project id in the settings the database's own, if it was first started with a wrong one
+    #[arg(long)]
+    change_project: bool,
 }
 
 #[tokio::main]
 pub async fn run(args: Args) -> Result<ExitCode> {
     let settings = args.config.settings()?;
     terminal::start_logging("info");
+    if args.change_project {
+        let settings = settings.clone();
+        tokio::task::spawn_blocking(move || change_project(settings)).await??;
+    }
     let stop = stop_signal()?;
     let mut warnings = settings.idle_steps();
     warnings.extend(settings.read_back.is_none().then(|| steadycat_server::WEBHOOKS_ONLY.into()));
+    let without_file = settings.engine.local.without_file;
     let server = Server::start(settings, Clock::system()).await?;
+    let config = server.engine().config();
+    if without_file && !(config.currencies.is_empty() && config.recovery.campaigns.is_empty()) {
+        warnings.push(WITHOUT_FILE.into());
+    }
     tracing::info!(address = %server.address(), database = %server.engine().location(), "listening");
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     stop.await;
@@ -31,6 +47,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     server.shutdown().await;
     tracing::info!("stopped");
     Ok(ExitCode::SUCCESS)
+}
+
+fn change_project(mut settings: Settings) -> Result<()> {
+    let project = settings.require_read_back()?.project.id.clone();
+    settings.engine.local.project = None;
+    Ok(steadycat_server::open_engine(&settings, Clock::system())?.change_project(&project)?)
 }
 
 /// Resolves on Ctrl-C or SIGTERM. It listens from the moment it is called, not from when it is awaited.

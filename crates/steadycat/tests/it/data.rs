@@ -106,3 +106,26 @@ async fn what_a_release_stored_opens_whole(database: &TestDatabase) {
     assert!(event["status"] == "processed" && event.to_string().contains("Test Customer"), "{event}");
     remembers(database, &served, &smtp).await;
 }
+
+/// Release 0.1.0 wrote this. `switcher` paid for 500 credits, got 2,000 more for a free change of plan, and spent 100.
+/// `payer` paid for 500, and for a chest that no setting named.
+#[tokio::test]
+async fn credits_that_a_release_granted_wrongly_stay_until_they_are_taken_back() {
+    let database = TestDatabase::sqlite();
+    let path = database.url.strip_prefix("sqlite://").unwrap();
+    std::fs::write(path, include_bytes!("../fixtures/format-1-free-change.db")).unwrap();
+    let served = serve_with(&database, "[currencies.credits]\nproducts = { small = 500, large = 2000 }");
+    let balance = async |user| answer(served.get(&format!("/v1/customers/{user}/wallet"))).await.1["balances"].take();
+
+    for (flags, is_listed, left) in [
+        (&["--dry-run"][..], true, 2400),
+        (&[], true, 2400),
+        (&["--take-back"], true, 400),
+        (&["--dry-run"], false, 400),
+    ] {
+        let (code, report) = outcome(steadycat(&database).arg("rebuild").args(flags));
+        assert_eq!((code, report.contains("switcher"), report.contains("payer")), (0, is_listed, false), "{report}");
+        assert_eq!([balance("switcher").await, balance("payer").await], [left, 500].map(|it| json!({"credits": it})));
+    }
+    assert_eq!(answer(served.admin("/v1/uncredited")).await.1["items"][0]["product_id"], "chest");
+}

@@ -124,6 +124,10 @@ impl LocalRevenueCat {
         Self { api: sandbox.start().await.unwrap(), sandbox }
     }
 
+    pub fn url(&self) -> reqwest::Url {
+        self.api.url("")
+    }
+
     /// The binary, pointed at this API.
     pub fn steadycat(&self, database: &TestDatabase) -> Command {
         let mut command = steadycat(database);

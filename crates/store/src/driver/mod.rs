@@ -1,6 +1,7 @@
 //! Runs one SQL text on either database.
 //!
-//! Queries are written for PostgreSQL, with `$1` parameters and tables in the `steadycat` schema. Two placeholders
+//! Queries are written for PostgreSQL, with `$1` parameters and tables in the `steadycat` schema, which stands for
+//! the one in the settings, as does `{schema}`. Two placeholders
 //! stand for a batch: `{rows}` for the rows of an `INSERT`, and `{keys}` for a comparison with each key. PostgreSQL
 //! gets the batch as arrays in one round trip; SQLite, which has no round trips, runs the statement once per row.
 
@@ -38,6 +39,10 @@ pub(crate) trait Driver: Send {
     fn dialect(&self) -> Dialect;
     /// Starts a transaction: one that writes under `lock`, or without one a read-only snapshot.
     fn begin(&mut self, lock: Option<Lock>) -> Result<()>;
+    /// Takes a second lock within a write. SQLite's one lock covers all.
+    fn also_lock(&mut self, _: Lock) -> Result<()> {
+        Ok(())
+    }
     fn commit(&mut self) -> Result<()>;
     fn rollback(&mut self) -> Result<()>;
     fn script(&mut self, sql: &str) -> Result<()>;

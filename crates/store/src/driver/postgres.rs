@@ -7,7 +7,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Statement};
 
 use super::{Dialect, Driver, EachRow, Row, Value};
-use crate::location::Server;
+use crate::location::{DEFAULT_SCHEMA, Server};
 use crate::{Error, Lock, Result, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -23,8 +23,8 @@ const PLANNING: &str =
 const WRITING: &str = "SET LOCAL idle_in_transaction_session_timeout = '20s'; SET LOCAL lock_timeout = '28s';
     SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'";
 
-/// The first half of each advisory lock's key: "scat".
-pub(crate) const LOCK_SPACE: i32 = 0x7363_6174;
+/// The first half of each advisory lock's key in the default schema: "scat".
+const LOCK_SPACE: i32 = 0x7363_6174;
 
 /// The connection is driven by the calling thread, on a runtime of its own, so a query costs no hop between threads.
 pub(crate) struct Postgres {
@@ -32,6 +32,7 @@ pub(crate) struct Postgres {
     client: Client,
     prepared: HashMap<&'static str, Statement>,
     in_transaction: bool,
+    schema: String,
 }
 
 struct OwnRuntime(Option<Runtime>);
@@ -65,7 +66,18 @@ impl Postgres {
             tokio::spawn(connection);
             Ok(client)
         })?;
-        Ok(Self { runtime, client, prepared: HashMap::new(), in_transaction: false })
+        Ok(Self { runtime, client, prepared: HashMap::new(), in_transaction: false, schema: server.schema.clone() })
+    }
+
+    fn in_own_schema(&self, sql: &str) -> String {
+        sql.replace("steadycat.", &format!("\"{}\".", self.schema)).replace("{schema}", &self.schema)
+    }
+
+    /// Each schema has locks of its own. Two that came to share them would only wait for each other.
+    fn locking(&self, lock: Lock) -> String {
+        let hash = |name: &str| name.bytes().fold(0_i32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+        let space = (LOCK_SPACE ^ hash(&self.schema) ^ hash(DEFAULT_SCHEMA)) & i32::MAX;
+        format!("SELECT pg_advisory_xact_lock({space}, {})", lock as i32)
     }
 
     fn query(
@@ -76,7 +88,8 @@ impl Postgres {
     ) -> Result<()> {
         if !self.prepared.contains_key(sql) {
             let arrays: Vec<String> = (1..=params.len()).map(|index| format!("${index}")).collect();
-            let text = sql.replace("{rows}", &format!("SELECT * FROM unnest({})", arrays.join(", ")));
+            let text =
+                self.in_own_schema(sql).replace("{rows}", &format!("SELECT * FROM unnest({})", arrays.join(", ")));
             let text = text.replace("{keys}", "= ANY($1)");
             let types: Vec<Type> = params.iter().map(|(_, kind)| kind.clone()).collect();
             self.prepared.insert(sql, self.runtime.wait(STATEMENT_TIMEOUT, self.client.prepare_typed(&text, &types))?);
@@ -111,11 +124,9 @@ impl Driver for Postgres {
         self.in_transaction = true;
         // Under READ COMMITTED each statement sees all that the lock's last holder wrote.
         let begin = match lock {
-            Some(lock) => format!(
-                "BEGIN ISOLATION LEVEL READ COMMITTED; {PLANNING}; {WRITING};
-                 SELECT pg_advisory_xact_lock({LOCK_SPACE}, {})",
-                lock as i32
-            ),
+            Some(lock) => {
+                format!("BEGIN ISOLATION LEVEL READ COMMITTED; {PLANNING}; {WRITING}; {}", self.locking(lock))
+            }
             None => format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {PLANNING}"),
         };
         self.runtime.wait(STATEMENT_TIMEOUT, self.client.batch_execute(&begin))
@@ -131,7 +142,11 @@ impl Driver for Postgres {
 
     fn script(&mut self, sql: &str) -> Result<()> {
         // A migration takes as long as it takes.
-        self.runtime.wait(Duration::MAX, self.client.batch_execute(sql))
+        self.runtime.wait(Duration::MAX, self.client.batch_execute(&self.in_own_schema(sql)))
+    }
+
+    fn also_lock(&mut self, lock: Lock) -> Result<()> {
+        self.script(&self.locking(lock))
     }
 
     fn run(&mut self, sql: &'static str, params: &[Value<'_>], each: EachRow<'_>) -> Result<()> {

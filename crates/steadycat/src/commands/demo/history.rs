@@ -44,7 +44,7 @@ pub fn play(settings: &Settings, seed: u64) -> Result<History> {
     let mut settings = settings.clone();
     settings.engine.reread_every = None;
     let engine = steadycat_server::open_engine(&settings, clock)?;
-    engine.start_campaigns()?;
+    engine.adopt_settings()?;
 
     let mut player = Player { engine, settings, dice: StdRng::seed_from_u64(seed), delivered: 0, drifted: Vec::new() };
     // Days end half a day from now, or their batches would look like what is usual at this hour.

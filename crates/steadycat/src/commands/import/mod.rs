@@ -68,7 +68,9 @@ fn from_file(path: &Path, config: &ConfigArg) -> Result<ExitCode> {
 }
 
 fn opening_balances(path: &Path, config: &ConfigArg) -> Result<ExitCode> {
-    let currencies = config.settings()?.engine.currencies;
+    let own = config.settings()?.engine;
+    let currencies =
+        if own.local.without_file { config.existing_engine()?.config().currencies.clone() } else { own.currencies };
     ensure!(!currencies.is_empty(), "the settings have no [currencies] to load balances of");
     let text = steadycat_sandbox::file::read_text(path).context("the balances must be a file saved as CSV UTF-8")?;
 
@@ -79,9 +81,11 @@ fn opening_balances(path: &Path, config: &ConfigArg) -> Result<ExitCode> {
                 eprintln!("Columns that are not used: {}", terminal::plain(&ignored.join(", ")));
             }
             let (lines, balances): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
-            let mut engine = config.engine()?;
-            // These balances hold all that was bought until now, and nothing after.
-            engine.set_up_currencies()?;
+            let engine = config.engine()?;
+            // These balances hold all that was bought until their currencies were set up, and nothing after.
+            if !engine.has_set_up(currencies.keys()) {
+                engine.adopt_settings()?;
+            }
             match engine.open_balances(&balances)? {
                 Opened::Loaded { new } => {
                     let total: i128 = balances.iter().map(|balance| i128::from(balance.amount)).sum();

@@ -8,55 +8,90 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use itertools::Itertools;
+use jiff::Timestamp;
 use rand::prelude::*;
-use steadycat_sandbox::{Chance, DeliveryPlan, Fault, Interval};
+use steadycat_sandbox::{Chance, Fault};
 use steadycat_standins::{SmtpFault, SmtpStandIn};
 use steadycat_testkit::{Cluster, Pooler, TestDatabase};
 
-use crate::served::{LocalRevenueCat, Served, answer, eventually, limit_file_size, outcome};
-use crate::simulation::{Scope, lived_world, mismatches, setting};
+use super::binary::{Takeover, assert_rebuilds, spend};
+use super::compare::Stage;
+use super::plans::currencies_toml;
+use super::setting;
+use super::timeline::random_spend;
+use crate::served::{Served, answer, eventually, limit_file_size};
 
 const MAX_ATTEMPTS: usize = 3000;
 
-#[tokio::test(flavor = "multi_thread")]
-async fn one_sqlite_server() {
-    run(&TestDatabase::sqlite(), None, 1).await;
+#[test]
+fn one_sqlite_server() {
+    run(&TestDatabase::sqlite(), None, 1);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn two_servers_on_one_sqlite_file() {
-    run(&TestDatabase::sqlite(), None, 2).await;
+#[test]
+fn two_servers_on_one_sqlite_file() {
+    run(&TestDatabase::sqlite(), None, 2);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[test]
 #[ignore = "needs PostgreSQL"]
-async fn three_replicas_on_postgres() {
+fn three_replicas_on_postgres() {
     // Sixteen for each replica, and for `reconcile`.
     let cluster = Cluster::start("max_connections = 64");
-    run(&TestDatabase::in_cluster(&cluster), Some(&cluster), 3).await;
+    run(&TestDatabase::in_cluster(&cluster), Some(&cluster), 3);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[test]
 #[ignore = "needs PostgreSQL and PgBouncer"]
-async fn two_replicas_behind_pgbouncer() {
+fn two_replicas_behind_pgbouncer() {
     let cluster = Cluster::start("");
     let (pooler, mut database) = (Pooler::start(&cluster), TestDatabase::in_cluster(&cluster));
     database.url = database.url.replace(&format!(":{}/", cluster.port), &format!(":{}/", pooler.port));
-    run(&database, Some(&cluster), 2).await;
+    run(&database, Some(&cluster), 2);
 }
 
-async fn run(database: &TestDatabase, cluster: Option<&Cluster>, replicas: usize) {
-    let (world, smtp, kills) = (lived_world(), SmtpStandIn::start().await, setting("FAULT_RUN_KILLS", 6) as usize);
-    let seed = world.config().seed;
-    let plan = DeliveryPlan {
-        reorder: true,
-        duplicate: Chance::percent(20),
-        drop: Chance::percent(10),
-        ..DeliveryPlan::default()
+fn run(database: &TestDatabase, cluster: Option<&Cluster>, replicas: usize) {
+    let mut takeover = Takeover::prepare(database, 0.1);
+    takeover.lose_the_last_minutes();
+    let runtime = takeover.runtime.clone();
+    let smtp = runtime.block_on(SmtpStandIn::start());
+    let mut servers = runtime.block_on(storm(database, cluster, replicas, &mut takeover, &smtp));
+    let served = servers.pop().unwrap();
+
+    takeover.compare(&served, Stage::BeforeReconcile).assert_right();
+    takeover.reconcile(database);
+    takeover.compare(&served, Stage::AfterReconcile).assert_right();
+
+    // Each step is due at once, so sending is over when no review is due and no message is under way.
+    let is_quiet = || {
+        let due = format!("SELECT count(*) FROM reviews WHERE due_at <= {}", Timestamp::now().as_millisecond());
+        let unsent = "SELECT count(*) FROM messages WHERE status IN ('waiting', 'retrying')";
+        database.sql(&due) == "0" && database.sql(unsent) == "0"
     };
-    let deliveries = plan.schedule(world.events(), seed);
-    let revenuecat = LocalRevenueCat::start(world).await;
-    revenuecat.sandbox.world().advance(Interval::minutes(3));
+    for _ in 0..setting("SIMULATION_PEOPLE", 0) / 100 {
+        if !is_quiet() {
+            std::thread::sleep(Duration::from_secs(1));
+        }
+    }
+    runtime.block_on(eventually("all mail to be sent", async || is_quiet().then_some(())));
+    drop((served, servers));
+    let ids = smtp.received.all().iter().map(|mail| mail.header("message-id").unwrap().to_owned()).collect_vec();
+    println!("{} emails", ids.len());
+    assert!(ids.len() >= 10);
+    assert_eq!(ids.iter().duplicates().count(), 0);
+    assert_rebuilds(database);
+}
+
+/// Delivers every webhook, and some spends, while servers are killed. Returns those that are left running.
+async fn storm(
+    database: &TestDatabase,
+    cluster: Option<&Cluster>,
+    replicas: usize,
+    takeover: &mut Takeover,
+    smtp: &SmtpStandIn,
+) -> Vec<Served> {
+    let (world, kills) = (takeover.world(), setting("FAULT_RUN_KILLS", 6) as usize);
+    let (seed, Takeover { revenuecat, deliveries, record, .. }) = (world.config().seed, takeover);
     let failing_calls = Chance::percent(setting("FAULT_RUN_API_PERCENT", 5).try_into().unwrap());
     revenuecat.sandbox.add_fault(Fault::UNAVAILABLE.at_rate(failing_calls));
 
@@ -68,13 +103,17 @@ async fn run(database: &TestDatabase, cluster: Option<&Cluster>, replicas: usize
         "public_url = 'https://pay.example'\n[revenuecat]\nsweep = false\n[email]\nurl = '{}'\n{contact}\n{campaigns}",
         smtp.url()
     );
-    std::fs::write(database.folder.path().join("steadycat.toml"), settings).unwrap();
+    let write_settings = |version| {
+        let text = format!("{settings}\n{}", currencies_toml(version));
+        std::fs::write(database.folder.path().join("steadycat.toml"), text).unwrap();
+    };
+    write_settings(1);
     let serve = || {
         let mut command = revenuecat.steadycat(database);
         command.arg("serve");
         command
     };
-    // They start together, so they also migrate together.
+    // They start together, so they also store their settings together.
     let start = |mut command: Command| std::thread::spawn(move || Served::run(&mut command));
     let servers = RefCell::new(
         (0..replicas)
@@ -99,6 +138,26 @@ async fn run(database: &TestDatabase, cluster: Option<&Cluster>, replicas: usize
         panic!("a delivery was never accepted");
     };
     let traffic = stream::iter(deliveries.iter().enumerate()).for_each_concurrent(32, deliver);
+    let spends = async {
+        let (users, mut dice) = (world.user_ids().collect_vec(), StdRng::seed_from_u64(seed));
+        while sent.get() < deliveries.len() {
+            let (request, at) = (random_spend(users.choose(&mut dice).unwrap(), &mut dice), Timestamp::now());
+            // A spend whose answer is lost is repeated under its key, as an app would.
+            for attempt in 0.. {
+                let sending = spend(&servers.borrow()[attempt % replicas], &request).send();
+                match sending.await.map(|response| response.status().as_u16()) {
+                    Ok(200) => record.note_spend(&request, at),
+                    Ok(422) => {}
+                    _ => {
+                        assert!(attempt < MAX_ATTEMPTS, "a spend was never answered");
+                        tokio::time::sleep(Duration::from_millis(20)).await;
+                        continue;
+                    }
+                }
+                break;
+            }
+        }
+    };
     let faults = async {
         let mut dice = StdRng::seed_from_u64(seed);
         for kill in 1..=kills {
@@ -108,6 +167,8 @@ async fn run(database: &TestDatabase, cluster: Option<&Cluster>, replicas: usize
             smtp.faults.push(
                 *[SmtpFault::HangUpAfterData, SmtpFault::RefuseRecipient("451 4.3.0 later")].choose(&mut dice).unwrap(),
             );
+            // From half-way, the restarted servers have other amounts than those that are still running.
+            write_settings(if kill * 2 > kills { 2 } else { 1 });
             let victim = dice.random_range(0..replicas);
             servers.borrow()[victim].process.signal("KILL");
             match cluster {
@@ -134,24 +195,13 @@ async fn run(database: &TestDatabase, cluster: Option<&Cluster>, replicas: usize
             servers.borrow_mut()[victim] = Served::run(&mut serve());
         }
     };
-    tokio::join!(traffic, faults);
+    tokio::join!(traffic, spends, faults);
 
     let (servers, acknowledged) = (servers.into_inner(), acknowledged.into_inner());
     let counts = servers[0].settled().await;
-    assert!(counts["accepted"] == acknowledged.len() && counts["failed"] == 0 && refused.get() > 0, "{counts}");
-    let mut reconcile = revenuecat.steadycat(database);
-    let (code, report) = tokio::task::spawn_blocking(move || outcome(reconcile.arg("reconcile"))).await.unwrap();
-    assert_eq!(code, 0, "{report}");
-    let world = revenuecat.sandbox.world().clone();
-    assert_eq!(mismatches(&servers[replicas - 1], &world, Scope::Everyone).await, [""; 0]);
-
-    eventually("some mail", async || (smtp.received.all().len() >= 10).then_some(())).await;
-    let ids = smtp.received.all().iter().map(|mail| mail.header("message-id").unwrap().to_owned()).collect_vec();
-    assert_eq!(ids.iter().duplicates().count(), 0);
-    println!(
-        "{} events acknowledged, {} attempts refused, {kills} kills, {} emails",
-        acknowledged.len(),
-        refused.get(),
-        ids.len()
-    );
+    let is_stored = async |id: &String| answer(servers[0].admin(&format!("/v1/events/{id}"))).await.0 == 200;
+    let lost = stream::iter(&acknowledged).map(is_stored).buffered(32).filter(|stored| std::future::ready(!stored));
+    assert!(lost.count().await == 0 && counts["failed"] == 0 && refused.get() > 0, "{counts}");
+    println!("{} events acknowledged, {} attempts refused, {kills} kills", acknowledged.len(), refused.get());
+    servers
 }

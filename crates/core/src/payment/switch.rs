@@ -1,0 +1,168 @@
+//! Finds the payments that began as an immediate change of plan, and the period that each cut short.
+
+use std::time::Duration;
+
+use super::likeness::SAME_MOMENT;
+use super::report::{Report, Says};
+use super::{Funding, Payment};
+use crate::{PeriodKind, Time};
+
+/// A PRODUCT_CHANGE and the purchase of the new product are stamped within this long.
+pub(crate) const ANNOUNCED_TOGETHER: Duration = Duration::from_mins(1);
+/// A new cycle that is paid for this close to the old one's end is its renewal. Short periods allow a twentieth.
+const RENEWAL_WINDOW: Duration = Duration::from_hours(24);
+/// No store runs more subscriptions for one customer side by side.
+const MOST_COMPARED: usize = 50;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Switch {
+    /// The place of the payment that it replaced, which is earlier in the list.
+    pub from: usize,
+    pub at: Time,
+    /// Whether it ends when the old period would have, so that it is only the rest of one.
+    pub keeps_cycle: bool,
+}
+
+/// Sorts payments by when they began, and links each change of plan to its predecessor.
+pub(super) fn link(mut payments: Vec<Payment<'_>>) -> Vec<Payment<'_>> {
+    payments.sort_by_key(|payment| payment.terms().start);
+    let beginnings: Vec<Time> = (0..payments.len()).map(|index| beginning(&payments, index)).collect();
+    let mut dated: Vec<_> = beginnings.into_iter().zip(payments).collect();
+    dated.sort_by_key(|(began_at, payment)| (*began_at, payment.charged_at));
+    let (beginnings, mut payments): (Vec<_>, Vec<_>) = dated.into_iter().unzip();
+
+    for (index, at) in beginnings.into_iter().enumerate() {
+        let (earlier, [new, ..]) = payments.split_at_mut(index) else { unreachable!("the index is in range") };
+        let signs =
+            (0..index).rev().take(MOST_COMPARED).filter_map(|old| Some((replaces(new, &earlier[old], at)?, old)));
+        let Some((_, from)) = signs.max() else { continue };
+        let old = &mut earlier[from];
+        new.switch = Some(Switch { from, at, keeps_cycle: keeps_cycle(new, old) });
+        old.replaced_at = Some(at);
+        if !new.is_announced() {
+            new.charged_at = at;
+        }
+    }
+    payments
+}
+
+/// Stripe may state the cycle's start for each plan that runs in it. Then only the time of the change tells them apart.
+fn beginning(by_start: &[Payment<'_>], index: usize) -> Time {
+    let payment = &by_start[index];
+    let start = payment.terms().start;
+    let first = by_start.partition_point(|other| other.terms().start < start - SAME_MOMENT);
+    let near = (first..by_start.len()).take_while(|&other| by_start[other].terms().start <= start + SAME_MOMENT);
+    let siblings: Vec<_> = (near.filter(|&other| other != index).map(|other| &by_start[other]))
+        .filter(|other| other.store == payment.store && other.is_subscription())
+        .collect();
+    if !payment.is_subscription() || siblings.iter().all(|other| other.terms().product == payment.terms().product) {
+        return start;
+    }
+    if payment.is_announced() {
+        return payment.lead.at.max(start);
+    }
+    let own_end = payment.seen_end();
+    let ends = siblings.iter().filter_map(|other| other.seen_end().or(other.changed_at()));
+    let last_before = ends.filter(|&end| Some(end + SAME_MOMENT) < own_end).max();
+    let outlived =
+        siblings.iter().any(|other| other.seen_end().or(other.terms().end) > own_end.map(|it| it + SAME_MOMENT));
+    last_before.unwrap_or(if outlived { start } else { payment.lead.at.max(start) })
+}
+
+/// What says that one payment replaced another, from the weakest sign to the strongest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Sign {
+    FreeOnPlay,
+    SameCycle,
+    ChangedThen,
+    SamePurchase,
+}
+
+fn replaces(new: &Payment<'_>, old: &Payment<'_>, at: Time) -> Option<Sign> {
+    let old_end = old.paid_until().filter(|&end| at + SAME_MOMENT < end)?;
+    let comparable = new.is_subscription()
+        && old.is_subscription()
+        && new.store.may_be(old.store)
+        && new.terms().family_shared == old.terms().family_shared;
+    let was_running = old.replaced_at.is_none() && !old.ended_before(at);
+    let charged = new.funding == Funding::Charged;
+    let same_cycle = keeps_cycle(new, old);
+    let is_renewal = charged && !same_cycle && old_end.since(at) <= RENEWAL_WINDOW.min(old.length() / 20);
+    let same_plan = new.terms().product == old.terms().product;
+    if !comparable || !was_running || is_renewal || (same_plan && charged) {
+        return None;
+    }
+    let both_announced = new.is_announced() && old.is_announced();
+    let same_purchase = new.reports.iter().any(|ours| {
+        let id = &ours.purchase.original_transaction;
+        old.reports.iter().any(|theirs| theirs.purchase.original_transaction == *id)
+    });
+    // Apple keeps the original transaction, so there another one is another subscription. Play always starts another.
+    if same_purchase || (both_announced && old.store.is_apple()) {
+        return same_purchase.then_some(Sign::SamePurchase);
+    }
+    let free_on_play = new.funding == Funding::Free && new.store.is_play();
+    let signs = [
+        (old.was_changed_at(at, new), Sign::ChangedThen),
+        (same_cycle, Sign::SameCycle),
+        (free_on_play && old.seen_end().is_none_or(|end| end <= at), Sign::FreeOnPlay),
+    ];
+    signs.into_iter().find_map(|(holds, sign)| holds.then_some(sign))
+}
+
+fn keeps_cycle(new: &Payment<'_>, old: &Payment<'_>) -> bool {
+    let same_start = new.terms().start.is_within(SAME_MOMENT, old.terms().start) && !new.is_announced();
+    let same_end =
+        new.terms().end.zip(old.paid_until()).is_some_and(|(ours, theirs)| ours.is_within(SAME_MOMENT, theirs));
+    // Apple starts a full period, which only by chance ends when the old one would have.
+    !new.store.is_apple() && (same_start || same_end)
+}
+
+impl Payment<'_> {
+    /// The end that it was bought with, or a later one that an extension gave it.
+    pub(crate) fn paid_until(&self) -> Option<Time> {
+        // A read may first show a period when it has been cut short. An event about it may still state its end.
+        let states_end = |report: &&&Report| {
+            report.says == Says::Extended || (report.says == Says::ProductChanged && !self.is_announced())
+        };
+        self.reports.iter().filter(states_end).map(|report| report.terms.end).fold(self.terms().end, Ord::max)
+    }
+
+    fn length(&self) -> Duration {
+        self.terms().end.map_or(Duration::ZERO, |end| end.since(self.terms().start))
+    }
+
+    fn is_subscription(&self) -> bool {
+        let renews = matches!(self.terms().kind, PeriodKind::Normal | PeriodKind::Trial | PeriodKind::Intro);
+        renews && !self.lead.one_time && self.funding != Funding::MaybeDuplicate
+    }
+
+    /// Its end at the latest read.
+    fn seen_end(&self) -> Option<Time> {
+        self.sightings().map(|seen| seen.latest).max()?.end
+    }
+
+    /// When its last PRODUCT_CHANGE was sent.
+    fn changed_at(&self) -> Option<Time> {
+        self.reports.iter().filter(|report| report.says == Says::ProductChanged).map(|report| report.at).max()
+    }
+
+    fn ended_before(&self, at: Time) -> bool {
+        let terminations = self.reports.iter().filter(|report| report.says == Says::Terminated);
+        let latest = self.sightings().map(|seen| seen.latest).max();
+        let seen_over = latest.and_then(|glimpse| glimpse.end.filter(|&end| end <= glimpse.at));
+        let mut ends = terminations.map(|report| report.at).chain(self.refunded_at()).chain(seen_over);
+        ends.any(|end| end + SAME_MOMENT < at)
+    }
+
+    fn was_changed_at(&self, at: Time, new: &Self) -> bool {
+        let mut changes = self.reports.iter().filter(|report| report.says == Says::ProductChanged);
+        let announced = changes.any(|change| {
+            let cut_then = change.terms.end.is_some_and(|end| end.is_within(ANNOUNCED_TOGETHER, at));
+            let next = &change.terms.next_product;
+            let names_another = next.is_some() && *next != new.terms().product;
+            (cut_then || change.at.is_within(ANNOUNCED_TOGETHER, at)) && !names_another
+        });
+        announced || self.seen_end().is_some_and(|end| end.is_within(SAME_MOMENT, at))
+    }
+}

@@ -1,0 +1,137 @@
+//! Switching plans is not income.
+
+use itertools::Itertools;
+use rand::prelude::*;
+use steadycat_core::{Currency, Grant};
+use steadycat_engine::{Config, Repair};
+use steadycat_testkit::{DAY_MS, TestDatabase, Webhook, on_both_databases};
+
+use crate::harness::{Harness, START, later, refund_of};
+
+on_both_databases!(
+    each_change_gives_its_allowance_in_any_order,
+    each_change_gives_its_lasting_credits_in_any_order,
+    what_was_spent_comes_off_the_next_plan,
+    a_change_does_not_move_what_another_subscription_covered,
+);
+
+const MINUTE_MS: i64 = 60_000;
+const ORDERS: usize = 12;
+
+fn day(day: i64) -> i64 {
+    START + day * DAY_MS
+}
+
+fn plans(expires: bool) -> Config {
+    let products = [("small", 500), ("large", 2000)].map(|(id, amount)| (id.into(), Grant { amount, expires }));
+    let currency = Currency { products: products.into(), ..Currency::default() };
+    Config { currencies: [("credits".into(), currency)].into(), ..Config::default() }
+}
+
+fn subscribe(store: &str, product: &str, price: f64) -> Webhook {
+    let bought = Webhook::new("INITIAL_PURCHASE", "%bought", "%A", START);
+    bought.with("store", store).with("product_id", product).with("price", price)
+}
+
+/// The events of an immediate change, as each store sends them. The last announces the new plan.
+fn change(old: &Webhook, at: i64, product: &str, price: f64) -> [Webhook; 2] {
+    let new = |event_type| later(old, event_type, at).with("product_id", product).with("price", price);
+    let own_period = |event: Webhook| event.with("transaction_id", format!("%{at}")).with("purchased_at_ms", at);
+    let new = match old.0["store"].as_str().unwrap() {
+        "APP_STORE" => own_period(new("RENEWAL")).with("expiration_at_ms", at + 30 * DAY_MS),
+        "PLAY_STORE" => own_period(new("INITIAL_PURCHASE")).with("original_transaction_id", format!("%{at}")),
+        _ => new("RENEWAL"),
+    };
+    [later(old, "PRODUCT_CHANGE", at).with("price", 0), new.with("id", format!("%changed{at}"))]
+}
+
+fn history(first: Webhook, changes: &[(i64, &str, f64)]) -> Vec<Webhook> {
+    let mut events = vec![first];
+    for &(at, product, price) in changes {
+        events.extend(change(events.last().unwrap(), at, product, price));
+    }
+    events
+}
+
+fn refunded(mut events: Vec<Webhook>) -> Vec<Webhook> {
+    events.push(refund_of(events.last().unwrap(), day(16)));
+    events
+}
+
+fn upgrade(store: &str, price: f64) -> Vec<Webhook> {
+    history(subscribe(store, "small", 10.0), &[(day(15), "large", price)])
+}
+
+/// Three times down and up again within six minutes.
+fn flapping(store: &str) -> Vec<Webhook> {
+    let changes = [("small", 0.0), ("large", 30.0)].into_iter().cycle().zip(1..=6);
+    let changes = changes.map(|((product, price), minute)| (START + minute * MINUTE_MS, product, price));
+    history(subscribe(store, "large", 40.0), &changes.collect_vec())
+}
+
+#[track_caller]
+fn assert_in_any_order(database: &TestDatabase, config: Config, histories: Vec<(&str, Vec<Webhook>, i64)>) {
+    let (harness, mut dice) = (Harness::with_config(database, config), StdRng::seed_from_u64(1));
+    harness.set_clock(day(20));
+    for (number, (name, events, balance)) in histories.iter().flat_map(|history| [history; ORDERS]).enumerate() {
+        let mut order = events.iter().map(|event| event.numbered(number)).collect_vec();
+        order.shuffle(&mut dice);
+        order.iter().for_each(|event| drop(harness.deliver([event, &order[0]])));
+        assert_eq!(harness.balance(&format!("{number}-A")), *balance, "{name}, trial {number}");
+    }
+    assert_eq!(harness.rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
+}
+
+fn each_change_gives_its_allowance_in_any_order(database: &TestDatabase) {
+    let of_store = |store| {
+        [
+            (store, upgrade(store, 15.0), 2000),
+            (store, refunded(upgrade(store, 15.0)), 0),
+            (store, flapping(store), 2000),
+        ]
+    };
+    let histories = ["APP_STORE", "PLAY_STORE", "STRIPE", "RC_BILLING"].into_iter().flat_map(of_store);
+    assert_in_any_order(database, plans(true), histories.collect());
+}
+
+fn each_change_gives_its_lasting_credits_in_any_order(database: &TestDatabase) {
+    let at_the_end = history(subscribe("APP_STORE", "small", 10.0), &[(day(30) - 60 * MINUTE_MS, "large", 40.0)]);
+    let histories = vec![
+        ("half a period of the difference", upgrade("STRIPE", 15.0), 500 + 750),
+        ("a token charge buys a token share", upgrade("STRIPE", 0.5), 500 + 91),
+        ("Apple refunds half of the old plan", upgrade("APP_STORE", 40.0), 250 + 2000),
+        ("a free change", upgrade("PLAY_STORE", 0.0), 500),
+        ("a refund takes back only what the change gave", refunded(upgrade("STRIPE", 15.0)), 500),
+        ("Stripe charges again for what it has just given back", flapping("STRIPE"), 2000),
+        ("as good as a renewal", at_the_end, 2500),
+    ];
+    assert_in_any_order(database, plans(false), histories);
+}
+
+fn what_was_spent_comes_off_the_next_plan(database: &TestDatabase) {
+    let harness = Harness::with_config(database, plans(true));
+    let changes = [(day(1), "large", 30.0), (day(2), "small", 0.0), (day(3), "large", 28.0)];
+    let events = history(subscribe("STRIPE", "small", 10.0), &changes).iter().map(|it| it.numbered(0)).collect_vec();
+    harness.deliver(&events[..1]);
+    harness.adjust("0-A", "first", -300).unwrap();
+    let mut balances = Vec::new();
+    for (today, change) in (1..).zip(events[1..].chunks(2)) {
+        harness.set_clock(day(today));
+        harness.deliver(change);
+        balances.push(harness.balance("0-A"));
+        harness.adjust("0-A", &format!("day {today}"), -50).unwrap();
+    }
+    assert_eq!(balances, [1700, 150, 1600]);
+}
+
+fn a_change_does_not_move_what_another_subscription_covered(database: &TestDatabase) {
+    let harness = Harness::with_config(database, plans(true));
+    let ends_first = subscribe("STRIPE", "small", 10.0).with("id", "web").with("expiration_at_ms", day(20));
+    let events = upgrade("PLAY_STORE", 15.0).iter().map(|event| event.numbered(0)).collect_vec();
+    harness.deliver([&ends_first.with("original_transaction_id", "web").numbered(0), &events[0]]);
+    harness.set_clock(day(1));
+    harness.adjust("0-A", "spend", -300).unwrap();
+    harness.set_clock(day(21));
+    harness.deliver(&events[1..]);
+    assert_eq!(harness.balance("0-A"), 2000);
+}

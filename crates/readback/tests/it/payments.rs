@@ -1,0 +1,129 @@
+//! Reads that describe a payment otherwise than its events do, under each reading of RevenueCat's documents.
+
+use steadycat_core::{Currency, Environment, Grant};
+use steadycat_engine::{Config, Lane};
+use steadycat_sandbox::{Action, Fault, Order, Outage, Permission, Readings, Route, Store, Target};
+use steadycat_testkit::{TestDatabase, on_both_databases};
+
+use crate::rig::{Rig, balance, monthly};
+
+on_both_databases!(async
+    an_early_charge_is_one_payment_under_every_reading,
+    earlier_lost_renewals_are_found_in_the_transactions,
+    a_change_that_a_read_shows_is_read_again_when_it_falls_due,
+    play_keeps_access_through_its_renewal_gap,
+    a_temporary_grant_gives_access_until_it_runs_out,
+    a_key_that_may_not_read_entitlements_still_works,
+    a_locked_customer_is_read_after_the_backoff,
+);
+
+fn credits(config: &mut Config) {
+    let products = [("pro_monthly", 50), ("pro_annual", 600)];
+    let products = products.map(|(product, amount)| (product.into(), Grant { amount, expires: false }));
+    config.currencies.insert("credits".into(), Currency { products: products.into(), ..Currency::default() });
+}
+
+fn calls(rig: &Rig, route: Route) -> u64 {
+    rig.sandbox.calls().get(&route).copied().unwrap_or(0)
+}
+
+fn outage() -> Action {
+    Action::TemporaryGrant(Outage { product: "pro_monthly".into(), store: Store::AppStore, confirmed_after: None })
+}
+
+async fn an_early_charge_is_one_payment_under_every_reading(database: &TestDatabase) {
+    for switches in 0..8 {
+        let [latest_id_on_top, api_ids_differ, api_start_differs] = [1, 2, 4].map(|bit| switches & bit != 0);
+        let readings = Readings { latest_id_on_top, api_ids_differ, api_start_differs, ..Readings::default() };
+        let database = database.sibling();
+        let rig = Rig::with_readings(&database, readings, credits).await;
+        for user in ["told", "lost"] {
+            rig.deliver(rig.act(user, Action::Purchase(Order { trial: true, ..Order::of("pro_monthly") })));
+        }
+        let charges = rig.wait("167h");
+        assert!(!charges.is_empty(), "Apple charges before the trial ends");
+        for user in ["told", "lost"] {
+            rig.synced(user).await;
+        }
+        rig.deliver(charges.into_iter().filter(|event| event.user_ids().any(|id| id == "told")).collect());
+        rig.wait("2h");
+        for user in ["told", "lost"] {
+            assert_eq!(
+                (rig.synced(user).await, balance(&rig, user, "credits")),
+                ("subscribed".into(), 50),
+                "{readings:?}"
+            );
+        }
+        rig.assert_rebuilds();
+    }
+}
+
+async fn earlier_lost_renewals_are_found_in_the_transactions(database: &TestDatabase) {
+    let rig = Rig::configured(database, credits).await;
+    rig.deliver(rig.act("A", monthly()));
+    rig.synced("A").await;
+    assert_eq!(calls(&rig, Route::ListSubscriptionTransactions), 0);
+    let lost = rig.wait("100d");
+    for _ in 0..2 {
+        rig.synced("A").await;
+        assert_eq!((balance(&rig, "A", "credits"), calls(&rig, Route::ListSubscriptionTransactions)), (200, 1));
+    }
+    rig.deliver(lost);
+    assert_eq!(balance(&rig, "A", "credits"), 200);
+    rig.assert_rebuilds();
+}
+
+async fn a_change_that_a_read_shows_is_read_again_when_it_falls_due(database: &TestDatabase) {
+    let rig = Rig::configured(database, credits).await;
+    rig.deliver(rig.act("A", monthly()));
+    rig.wait("29d");
+    let (to, timing) = ("pro_annual".into(), Some(steadycat_sandbox::Timing::Deferred));
+    rig.act("A", Action::ChangeProduct { to, timing, mode: None, target: Target::LATEST });
+    rig.wait("23h");
+    rig.synced("A").await;
+    rig.wait("65m");
+    rig.drain(Lane::Events).await;
+    rig.drain(Lane::Sweep).await;
+    let access = rig.access("A", Environment::Production);
+    assert!(access.expires_at > Some(rig.engine.now() + std::time::Duration::from_hours(300 * 24)), "{access:?}");
+    assert_eq!(balance(&rig, "A", "credits"), 650);
+}
+
+async fn play_keeps_access_through_its_renewal_gap(database: &TestDatabase) {
+    let rig = Rig::with_readings(database, Readings { play_renewal_gap: true, ..Readings::default() }, |_| {}).await;
+    rig.deliver(rig.act("A", Action::Purchase(Order { store: Store::PlayStore, ..Order::of("pro_monthly") })));
+    assert!(rig.wait("43201m").is_empty(), "Google has yet to renew it");
+    assert_eq!(rig.synced("A").await, "awaiting_renewal");
+}
+
+async fn a_temporary_grant_gives_access_until_it_runs_out(database: &TestDatabase) {
+    let rig = Rig::new(database).await;
+    rig.deliver(rig.act("A", outage()));
+    rig.wait("5s");
+    rig.drain(Lane::Events).await;
+    assert_eq!(rig.reason("A"), "temporary_grant");
+    rig.wait("24h");
+    assert_eq!(rig.reason("A"), "expired");
+    assert!(rig.settings.notes().await.is_empty());
+    rig.assert_rebuilds();
+}
+
+async fn a_key_that_may_not_read_entitlements_still_works(database: &TestDatabase) {
+    let rig = Rig::without_permission(database, Permission::ReadEntitlements).await;
+    rig.act("A", outage());
+    rig.act("B", monthly());
+    assert_eq!([rig.synced("A").await, rig.synced("B").await], ["no_purchase", "subscribed"]);
+    assert!(rig.settings.diagnose().await.iter().all(|check| check.problem.is_none()));
+    assert!(rig.settings.notes().await[0].contains("project_configuration:entitlements:read"));
+}
+
+async fn a_locked_customer_is_read_after_the_backoff(database: &TestDatabase) {
+    let rig = Rig::new(database).await;
+    rig.deliver(rig.act("A", monthly()));
+    rig.sandbox.add_fault(Fault::Locked { backoff_ms: 600_000 }.for_next(1));
+    for (pause, reads) in [("5s", 1), ("9m", 1), ("2m", 2)] {
+        rig.wait(pause);
+        rig.drain(Lane::Events).await;
+        assert_eq!((calls(&rig, Route::ListSubscriptions), rig.reason("A")), (reads, "subscribed".into()), "{pause}");
+    }
+}
