@@ -9,7 +9,7 @@ groups:
         labels: { severity: page }
         annotations:
           summary: steadycat or its database does not answer
-          next_step: Check the process and the database. RevenueCat drops an event after 155 minutes.
+          next_step: Check the process and the database. RevenueCat drops an event after 80 minutes.
       - alert: SteadycatQueueStuck
         expr: max(steadycat_queue_oldest_age_seconds) > 120 or (max(steadycat_queue_depth) > 1000 and max(deriv(steadycat_queue_depth[5m])) > 0)
         for: 2m
@@ -35,7 +35,7 @@ groups:
         labels: { severity: page }
         annotations:
           summary: Webhooks are being rejected
-          next_step: Compare the webhook's credentials with RevenueCat's, within 155 minutes.
+          next_step: Compare the webhook's credentials with RevenueCat's, within 80 minutes.
       - alert: SteadycatKeyRejected
         expr: max by (alert) (steadycat_alert_firing{alert=~".*_key_rejected"}) == 1
         labels: { severity: page }
