@@ -6,7 +6,7 @@ use crate::{Store, Terms, Time};
 
 /// The API and the webhook may state one period's start or end a moment apart.
 const SAME_PERIOD: Duration = Duration::from_mins(1);
-/// Packs can be bought in quick succession, so their times must agree more closely.
+/// Packs can be bought, and plans changed, in quick succession. So a pack's times, or two events', must agree closely.
 pub(crate) const SAME_MOMENT: Duration = Duration::from_secs(2);
 /// Two one-time purchases that are further apart are certainly two.
 pub(crate) const ONE_TIME_DOUBT: Duration = Duration::from_mins(10);
@@ -50,15 +50,15 @@ impl Sale<'_> {
         let same_product = is_same_product(ours, theirs);
 
         // A read may show another period's id, or one that no webhook uses. Between events, a unique id is final.
-        let ids_decide = !self.from_read && !other.from_read && (one_time || store.has_unique_transaction_ids());
-        let same_start = ours.start.is_within(if one_time { SAME_MOMENT } else { SAME_PERIOD }, theirs.start);
+        let both_events = !self.from_read && !other.from_read;
+        let ids_decide = both_events && (one_time || store.has_unique_transaction_ids());
+        let tolerance = if one_time || both_events { SAME_MOMENT } else { SAME_PERIOD };
+        let same_start = ours.start.is_within(tolerance, theirs.start);
+        let same_end = ours.end.zip(theirs.end).is_some_and(|(ours, theirs)| ours.is_within(tolerance, theirs));
         match same_id {
             Some(true) if ids_decide || one_time => Likeness::SameTransaction,
             Some(false) if ids_decide => Likeness::Different,
-            Some(true)
-                if (same_start || is_same_end(ours.end, theirs.end))
-                    && (same_product || store.has_unique_transaction_ids()) =>
-            {
+            Some(true) if (same_start || same_end) && (same_product || store.has_unique_transaction_ids()) => {
                 Likeness::SameTransaction
             }
             _ if !same_product => Likeness::Different,

@@ -222,15 +222,16 @@ fn refund_word<'a>(reports: &[&'a Report], charged_at: Time, funding: Funding) -
             Says::Refunded { .. } => (report.at, true),
             Says::RefundReversed => (report.at, false),
             // The API may not show a recent refund or reversal yet.
-            Says::Seen(seen) => match seen.latest.money {
+            Says::Seen(seen) => {
                 // A period that cost nothing has no money to show.
-                Money::Gone if matches!(funding, Funding::Free | Funding::Trial) => return None,
-                Money::Gone if report.one_time || seen.latest.at > charged_at + API_LAG => {
-                    (seen.latest.at - API_LAG, true)
-                }
-                Money::Kept => (seen.latest.at - API_LAG, false),
-                _ => return None,
-            },
+                let had_money = !matches!(funding, Funding::Free | Funding::Trial);
+                let gone_at = seen.gone_at.filter(|&at| had_money && (report.one_time || at > charged_at + API_LAG));
+                let came_back_at = seen
+                    .paid_at
+                    .filter(|&at| gone_at.is_some_and(|gone_at| gone_at < at) && report.purchase.store.is_apple());
+                let kept_at = seen.kept_at.max(came_back_at);
+                (gone_at.max(kept_at)? - API_LAG, gone_at > kept_at)
+            }
             _ => return None,
         };
         Some(RefundWord { at, refunded, report })

@@ -69,6 +69,11 @@ pub(crate) struct Seen {
     /// The most that any read showed it to have earned.
     #[serde(default, skip_serializing_if = "is_default")]
     pub price_usd_micros: Option<i64>,
+    /// The latest read that showed it not to be refunded, and the latest that showed its money gone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept_at: Option<Time>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gone_at: Option<Time>,
     pub latest: Glimpse,
 }
 
@@ -161,6 +166,8 @@ impl Report {
         let seen = Seen {
             paid_at: ours.paid_at.max(theirs.paid_at),
             price_usd_micros: ours.price_usd_micros.max(theirs.price_usd_micros),
+            kept_at: ours.kept_at.max(theirs.kept_at),
+            gone_at: ours.gone_at.max(theirs.gone_at),
             latest: ours.latest.max(theirs.latest),
             ..first_seen.clone()
         };
@@ -212,6 +219,8 @@ impl Report {
                 buyer: observed.buyer.clone(),
                 paid_at: paid.then_some(at),
                 price_usd_micros,
+                kept_at: (money == Money::Kept).then_some(at),
+                gone_at: (money == Money::Gone).then_some(at),
                 latest: Glimpse { at, end: terms.end, money },
             };
             Self {

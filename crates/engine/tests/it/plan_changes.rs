@@ -90,8 +90,20 @@ fn each_change_gives_its_allowance_in_any_order(database: &TestDatabase) {
             (store, flapping(store), 2000),
         ]
     };
+    let seconds_apart = [(1, "large", 30.0), (2, "small", 0.0), (3, "large", 30.0), (4, "small", 0.0)];
+    let restarting =
+        seconds_apart.iter().fold(vec![subscribe("STRIPE", "small", 10.0)], |mut events, &(step, product, price)| {
+            let at = START + step * 15_000;
+            let [changed, renewed] = change(events.last().unwrap(), at, product, price);
+            events.extend([changed, renewed.with("purchased_at_ms", at).with("expiration_at_ms", at + 30 * DAY_MS)]);
+            events
+        });
     let histories = ["APP_STORE", "PLAY_STORE", "STRIPE", "RC_BILLING"].into_iter().flat_map(of_store);
-    assert_in_any_order(database, plans(true), histories.collect());
+    assert_in_any_order(
+        database,
+        plans(true),
+        histories.chain([("each change starts a new period", restarting, 500)]).collect(),
+    );
 }
 
 fn each_change_gives_its_lasting_credits_in_any_order(database: &TestDatabase) {

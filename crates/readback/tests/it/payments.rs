@@ -11,6 +11,7 @@ on_both_databases!(async
     an_early_charge_is_one_payment_under_every_reading,
     earlier_lost_renewals_are_found_in_the_transactions,
     a_change_that_a_read_shows_is_read_again_when_it_falls_due,
+    a_lost_reversal_of_a_refund_is_found_and_not_forgotten,
     play_keeps_access_through_its_renewal_gap,
     a_temporary_grant_gives_access_until_it_runs_out,
     a_key_that_may_not_read_entitlements_still_works,
@@ -87,6 +88,26 @@ async fn a_change_that_a_read_shows_is_read_again_when_it_falls_due(database: &T
     let access = rig.access("A", Environment::Production);
     assert!(access.expires_at > Some(rig.engine.now() + std::time::Duration::from_hours(300 * 24)), "{access:?}");
     assert_eq!(balance(&rig, "A", "credits"), 650);
+}
+
+async fn a_lost_reversal_of_a_refund_is_found_and_not_forgotten(database: &TestDatabase) {
+    let rig = Rig::configured(database, credits).await;
+    for (user, reversed_after) in [("while it runs", "1d"), ("once it is over", "40d")] {
+        rig.deliver(rig.act(user, monthly()));
+        rig.deliver(rig.act(user, Action::Cancel(Target::LATEST)));
+        rig.wait("1d");
+        rig.deliver(rig.act(user, Action::Refund(Target::LATEST)));
+        rig.wait("1h");
+        rig.synced(user).await;
+        assert_eq!(balance(&rig, user, "credits"), 0);
+        rig.wait(reversed_after);
+        rig.act(user, Action::ReverseRefund(Target::LATEST));
+        for pause in ["1h", "40d"] {
+            rig.wait(pause);
+            rig.synced(user).await;
+            assert_eq!(balance(&rig, user, "credits"), 50, "{user}, after {pause}");
+        }
+    }
 }
 
 async fn play_keeps_access_through_its_renewal_gap(database: &TestDatabase) {

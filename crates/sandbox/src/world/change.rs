@@ -53,7 +53,11 @@ impl Account<'_> {
         let (last, old_end) = (old.latest().transaction.clone(), old.period_end());
         let keeps_cycle = quote.new_length.is_none();
         let priced_as = if mode == Some(ReplacementMode::WithoutProration) { priced_as(old) } else { &product };
-        let switch = Switch { from: old.id, old_end, keeps_cycle, priced_as: priced_as.clone() };
+        // Time that is converted between equal prices ends when it would have.
+        let ends_the_same =
+            quote.new_length.is_some_and(|length| (now + length).as_second().abs_diff(old_end.as_second()) <= 1);
+        let keeps_end = keeps_cycle || (last.store == Store::PlayStore && ends_the_same);
+        let switch = Switch { from: old.id, old_end, keeps_cycle: keeps_end, priced_as: priced_as.clone() };
 
         let is_backdated = keeps_cycle && last.store == Store::Stripe && !last.readings.stripe_change_starts_now;
         let mut transaction =

@@ -211,7 +211,10 @@ impl<'a> Judge<'a> {
             && !readings.revenue_ignores_refunds;
         let lost_refund =
             is_lost(EventKind::RefundReversed) || (paid.refunded_at.is_some() && is_lost(EventKind::Cancellation));
+        // Once a period is over, only a read between its refund and the reversal can show that reversal.
+        let is_hidden = is_lost(EventKind::RefundReversed) && paid.ends_at < Some(self.world.now());
         !paid.switched
+            && !is_hidden
             && (!self.is_unannounced(paid) || (is_plain && shows_revenue))
             && (!lost_refund || (is_listed && shows_revenue))
     }
