@@ -22,6 +22,7 @@ pub fn subscriptions_in_doubt<'a>(payments: &[Payment<'a>], since: Time) -> Vec<
             payments.iter().any(|other| {
                 is_same_product(other.terms(), payment.terms())
                     && other.store == payment.store
+                    && other.terms().family_shared == payment.terms().family_shared
                     && other.terms().start <= time
                     && other.paid_until().is_some_and(|end| time < end + GAP)
             })

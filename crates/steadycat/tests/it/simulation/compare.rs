@@ -68,8 +68,10 @@ pub struct Judge<'a> {
     /// Every id that a lost event may have concerned.
     lost_for: HashSet<&'a str>,
     lost_by_transaction: HashMap<&'a str, Vec<EventKind>>,
-    /// Every id on either side of a transfer of a payment that no webhook announced. The API does not say who paid.
+    /// Every id on either side of a transfer of a payment that has lost a webhook. The API does not say who paid.
     may_have_anothers: HashSet<String>,
+    /// Those whom the server lists for an operator, since it cannot tell whether a read shows a second payment.
+    pub in_doubt: HashSet<String>,
     pub tally: Tally,
 }
 
@@ -83,8 +85,9 @@ impl<'a> Judge<'a> {
         let transfers =
             world.events().iter().filter(|event| event.kind() == EventKind::Transfer && !record.lost.is_empty());
         let lost_for = record.lost.iter().chain(transfers.clone()).flat_map(|event| event.user_ids()).collect();
-        let (may_have_anothers, tally) = Default::default();
-        let mut judge = Self { world, record, stage, lost_for, lost_by_transaction, may_have_anothers, tally };
+        let (may_have_anothers, in_doubt, tally) = Default::default();
+        let mut judge =
+            Self { world, record, stage, lost_for, lost_by_transaction, may_have_anothers, in_doubt, tally };
         transfers.for_each(|transfer| judge.follow(transfer));
         judge
     }
@@ -95,7 +98,10 @@ impl<'a> Judge<'a> {
             sides.map(|(user, environment)| self.world.truth(user, as_the_sandbox_says(environment))).collect_vec();
         let is_in_doubt = |truth: &Truth| {
             truth.aliases.iter().any(|alias| self.may_have_anothers.contains(alias))
-                || truth.transactions.iter().any(|paid| paid.changed_hands && self.is_unannounced(paid))
+                || truth
+                    .transactions
+                    .iter()
+                    .any(|paid| paid.changed_hands && self.lost_by_transaction.contains_key(paid.id.as_str()))
         };
         if truths.iter().any(is_in_doubt) {
             self.may_have_anothers.extend(truths.into_iter().flat_map(|truth| truth.aliases));
@@ -129,7 +135,9 @@ impl<'a> Judge<'a> {
         }
         if is_reconciled || self.world.webhook_coverage(user).aliases {
             let may_have_anothers = self.may_have_anothers.contains(user);
-            let is_knowable = !may_have_anothers
+            let is_listed = !self.record.lost.is_empty() && truth.aliases.iter().any(|id| self.in_doubt.contains(id));
+            let is_knowable = !is_listed
+                && !may_have_anothers
                 && truth.transactions.iter().all(|transaction| self.is_knowable(transaction, environment));
             for (code, oracle) in &self.record.oracles {
                 let expected = [*during.start(), *during.end()].map(|at| oracle.expected(self.world, user, theirs, at));
@@ -211,8 +219,10 @@ impl<'a> Judge<'a> {
             && !readings.revenue_ignores_refunds;
         let lost_refund =
             is_lost(EventKind::RefundReversed) || (paid.refunded_at.is_some() && is_lost(EventKind::Cancellation));
-        // Once a period is over, only a read between its refund and the reversal can show that reversal.
-        let is_hidden = is_lost(EventKind::RefundReversed) && paid.ends_at < Some(self.world.now());
+        // Nothing in a read hints at what befell a period that was over, or at an unpaid one where none earns money.
+        let is_hidden = (is_lost(EventKind::RefundReversed) && paid.ends_at < Some(self.world.now()))
+            || (lost_refund && paid.refunded_at > paid.ends_at)
+            || (is_lost(EventKind::BillingIssue) && paid.price_cents == 0 && environment == Environment::Sandbox);
         !paid.switched
             && !is_hidden
             && (!self.is_unannounced(paid) || (is_plain && shows_revenue))

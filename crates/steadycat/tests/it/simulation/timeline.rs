@@ -121,6 +121,10 @@ impl Timeline {
         self.revenuecat.sandbox.world().advance(Interval::minutes(3));
         self.post_new_events();
         self.deliver(|_, _| true);
+        self.revenuecat.sandbox.world().advance(Interval::seconds(5));
+        self.post_new_events();
+        self.deliver(|_, _| true);
+        self.read();
         while self.engine.fire_timers().unwrap() {}
     }
 

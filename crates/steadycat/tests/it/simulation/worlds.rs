@@ -63,6 +63,8 @@ fn compare(timeline: &Timeline, stage: Stage) -> Tally {
     timeline.engine.credit_withheld().unwrap();
     let world = timeline.revenuecat.sandbox.world().clone();
     let mut judge = Judge::new(&world, &timeline.record, stage);
+    let withheld = timeline.engine.withheld("", 10_000).unwrap().into_iter();
+    judge.in_doubt = withheld.filter(|row| row.reason == "maybe_duplicate").map(|row| row.alias).collect();
     for (user, environment) in judge.questions() {
         // Only its webhook or a sync makes the server look for one.
         if world.truth(user, as_the_sandbox_says(environment)).temporary_grant {
