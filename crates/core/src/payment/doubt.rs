@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use super::{Funding, Payment, SAME_MOMENT, is_same_product};
-use crate::{PurchaseKey, Time};
+use crate::{API_LAG, PurchaseKey, Time};
 
 /// The subscriptions whose list of transactions may settle what `payments` leave open, from
-/// `since` on: a period that is unconfirmed, a gap between two, or an early end that nothing explains.
+/// `since` on: a period that is unconfirmed, a gap between two, an early end that nothing explains, or less revenue
+/// than the known payments add up to.
 pub fn subscriptions_in_doubt<'a>(payments: &[Payment<'a>], since: Time) -> Vec<&'a PurchaseKey> {
     /// Less than any store's shortest period in production.
     const GAP: Duration = Duration::from_hours(24);
@@ -18,14 +19,15 @@ pub fn subscriptions_in_doubt<'a>(payments: &[Payment<'a>], since: Time) -> Vec<
             continue;
         };
         let listed_at = sightings().filter(|(_, seen)| seen.listed).map(|(_, seen)| seen.latest.at).max();
+        let is_alike = |other: &Payment<'_>| {
+            is_same_product(other.terms(), payment.terms())
+                && (other.store, other.terms().family_shared) == (payment.store, payment.terms().family_shared)
+        };
         let is_covered = |time: Time| {
-            payments.iter().any(|other| {
-                is_same_product(other.terms(), payment.terms())
-                    && other.store == payment.store
-                    && other.terms().family_shared == payment.terms().family_shared
-                    && other.terms().start <= time
-                    && other.paid_until().is_some_and(|end| time < end + GAP)
-            })
+            let covers = |other: &Payment<'_>| {
+                other.terms().start <= time && other.paid_until().is_some_and(|end| time < end + GAP)
+            };
+            payments.iter().any(|other| is_alike(other) && covers(other))
         };
         let (start, from) = (payment.terms().start, seen.first_start.max(since));
         let ends = payments.iter().filter_map(|other| Some(other.paid_until()? + GAP));
@@ -37,7 +39,18 @@ pub fn subscriptions_in_doubt<'a>(payments: &[Payment<'a>], since: Time) -> Vec<
                 && payment.refunded_at().is_none()
                 && payment.replaced_at.is_none()
         });
-        let wanted = (listed_at.is_none() && (has_gap || unconfirmed)) || cut_short > listed_at;
+        let lacks_money = seen.latest.total_usd_micros.is_some_and(|total| {
+            let own = payments.iter().filter(|other| {
+                is_alike(other)
+                    && other.funding == Funding::Charged
+                    && other.charged_at + API_LAG < seen.latest.at
+                    && seen.first_start <= other.terms().start + SAME_MOMENT
+                    && other.terms().start <= start
+            });
+            // Rates of exchange may differ, but not by half a payment.
+            total + payment.price_usd_micros.unwrap_or(0) / 2 < own.map(Payment::kept_usd_micros).sum()
+        });
+        let wanted = (listed_at.is_none() && (has_gap || unconfirmed || lacks_money)) || cut_short > listed_at;
         if wanted && !in_doubt.contains(&&report.purchase) {
             in_doubt.push(&report.purchase);
         }

@@ -84,6 +84,9 @@ pub(crate) struct Glimpse {
     #[serde(default, skip_serializing_if = "is_default")]
     pub end: Option<Time>,
     pub money: Money,
+    /// What its whole subscription had earned.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub total_usd_micros: Option<i64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -211,6 +214,7 @@ impl Report {
     /// The running period, the next if it is paid for already, and each transaction if those were listed.
     fn of_observed(heard: &Heard<'_>, observed: &Observed) -> Vec<Self> {
         let at = heard.fact.time();
+        let total_usd_micros = stated_revenue(observed, observed.revenue_usd_micros).filter(|_| !observed.one_time);
         let report = |terms: Terms, listed, (paid, price_usd_micros, money): Evidence| {
             let seen = Seen {
                 first_start: observed.first_start,
@@ -221,7 +225,7 @@ impl Report {
                 price_usd_micros,
                 kept_at: (money == Money::Kept).then_some(at),
                 gone_at: (money == Money::Gone).then_some(at),
-                latest: Glimpse { at, end: terms.end, money },
+                latest: Glimpse { at, end: terms.end, money, total_usd_micros },
             };
             Self {
                 purchase: observed.key(),

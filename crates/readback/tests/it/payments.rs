@@ -12,6 +12,7 @@ on_both_databases!(async
     earlier_lost_renewals_are_found_in_the_transactions,
     a_change_that_a_read_shows_is_read_again_when_it_falls_due,
     a_lost_reversal_of_a_refund_is_found_and_not_forgotten,
+    a_lost_refund_of_a_period_that_is_over_shows_in_the_revenue,
     play_keeps_access_through_its_renewal_gap,
     a_temporary_grant_gives_access_until_it_runs_out,
     a_key_that_may_not_read_entitlements_still_works,
@@ -108,6 +109,18 @@ async fn a_lost_reversal_of_a_refund_is_found_and_not_forgotten(database: &TestD
             assert_eq!(balance(&rig, user, "credits"), 50, "{user}, after {pause}");
         }
     }
+}
+
+async fn a_lost_refund_of_a_period_that_is_over_shows_in_the_revenue(database: &TestDatabase) {
+    let rig = Rig::configured(database, credits).await;
+    rig.deliver(rig.act("A", monthly()));
+    rig.deliver(rig.wait("31d"));
+    rig.deliver(rig.act("A", Action::Expire(Target::LATEST)));
+    rig.wait("1d");
+    rig.act("A", Action::Refund(Target::LATEST));
+    rig.wait("1h");
+    rig.synced("A").await;
+    assert_eq!(balance(&rig, "A", "credits"), 50);
 }
 
 async fn play_keeps_access_through_its_renewal_gap(database: &TestDatabase) {

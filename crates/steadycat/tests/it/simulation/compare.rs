@@ -96,14 +96,12 @@ impl<'a> Judge<'a> {
         let sides = transfer.user_ids().cartesian_product(Environment::ALL);
         let truths =
             sides.map(|(user, environment)| self.world.truth(user, as_the_sandbox_says(environment))).collect_vec();
-        let is_in_doubt = |truth: &Truth| {
-            truth.aliases.iter().any(|alias| self.may_have_anothers.contains(alias))
-                || truth
-                    .transactions
-                    .iter()
-                    .any(|paid| paid.changed_hands && self.lost_by_transaction.contains_key(paid.id.as_str()))
-        };
-        if truths.iter().any(is_in_doubt) {
+        let paid = || truths.iter().flat_map(|truth| &truth.transactions);
+        let mut lost = paid().filter(|paid| self.lost_by_transaction.contains_key(paid.id.as_str()));
+        // What the old holder spent of a plan comes off the plan that replaces it.
+        let shares_an_allowance = paid().any(|paid| paid.changed_hands && paid.switched);
+        let is_passed_on = truths.iter().flat_map(|truth| &truth.aliases).any(|id| self.may_have_anothers.contains(id));
+        if is_passed_on || lost.any(|paid| paid.changed_hands || shares_an_allowance) {
             self.may_have_anothers.extend(truths.into_iter().flat_map(|truth| truth.aliases));
         }
     }
@@ -219,9 +217,8 @@ impl<'a> Judge<'a> {
             && !readings.revenue_ignores_refunds;
         let lost_refund =
             is_lost(EventKind::RefundReversed) || (paid.refunded_at.is_some() && is_lost(EventKind::Cancellation));
-        // Nothing in a read hints at what befell a period that was over, or at an unpaid one where none earns money.
+        // One read does not show a reversal for a period that is over, or an unpaid period where none earns money.
         let is_hidden = (is_lost(EventKind::RefundReversed) && paid.ends_at < Some(self.world.now()))
-            || (lost_refund && paid.refunded_at > paid.ends_at)
             || (is_lost(EventKind::BillingIssue) && paid.price_cents == 0 && environment == Environment::Sandbox);
         !paid.switched
             && !is_hidden
