@@ -96,6 +96,8 @@ impl Books<'_, '_> {
         let surplus = lots.iter().filter(|(key, lot)| !awarded.contains(*key) && !awarding.leaves_alone(lot));
         let emptied =
             |(key, _): (&&str, _)| Award { key: (*key).into(), owner: None, lot: Lot::default(), withheld: None };
+        let successors = awards.iter().filter(|award| award.lot.predecessors().next().is_some());
+        let successors = successors.map(|award| award.key.clone()).collect_vec();
         let mut revisions = surplus.map(emptied).map(|award| (award, part.cause)).collect_vec();
         for (award, payment) in awards.into_iter().zip(&payments) {
             let is_new = lots.get(award.key.as_str()).is_none_or(|lot| lot.is_empty());
@@ -104,6 +106,7 @@ impl Books<'_, '_> {
 
         let entries_before = self.entries().len();
         self.revise_lots(revisions, part.environment, part.cause)?;
+        successors.iter().try_for_each(|key| self.follow_earlier_holder(key, part.cause.map(|id| id.0.as_str())))?;
         let sums = self.entries()[entries_before..].iter().map(|it| ((&it.alias, &it.currency), it.amount));
         let sums = sums.into_grouping_map().sum();
         Ok(sums.into_iter().filter(|&(_, sum)| sum != 0).map(|((_, currency), _)| currency.clone()).collect())
@@ -157,8 +160,7 @@ impl Books<'_, '_> {
         }
         let keys = revised.iter().map(|(key, _)| key.clone()).collect_vec();
         let mut redrawn = Vec::new();
-        // An earlier holder's spends come first, since they count against a later holder's allowance.
-        for (id, since) in redraw_since.into_iter().sorted_by_key(|&(_, since)| since) {
+        for (id, since) in redraw_since {
             redrawn.extend(self.redraw(id, environment, since, &keys)?);
         }
         let redrawn = redrawn.into_iter().map(|key| (key, cause.map(|id| id.0.as_str())));

@@ -68,6 +68,20 @@ impl Books<'_, '_> {
         Ok(keys)
     }
 
+    /// If the lot replaced a plan of an earlier holder, takes off it what that holder is now known to have spent.
+    pub(super) fn follow_earlier_holder(&mut self, key: &str, detail: Option<&str>) -> Result<()> {
+        let Some(Kept { account, value, .. }) = self.lot(key) else { return Ok(()) };
+        let (Account { user, environment }, span) = (account.clone(), value.allowance_span());
+        let earlier = value.predecessors().filter_map(|key| Some(self.lot(key)?.account.user.clone())).collect_vec();
+        let id = self.state.customer_of(&user)?;
+        let aliases = self.aliases(id)?;
+        let Some((since, _)) = span.filter(|_| earlier.iter().any(|holder| !aliases.contains(holder))) else {
+            return Ok(());
+        };
+        let keys = self.redraw(id, environment, since, &[key.to_owned()])?;
+        keys.iter().try_for_each(|key| self.settle(key, Cause::Purchase, detail))
+    }
+
     /// Puts a transaction's draws back. A plan that has since replaced one of those allowances gains them.
     pub(super) fn give_back(
         &mut self,

@@ -13,6 +13,7 @@ on_both_databases!(
     each_change_gives_its_lasting_credits_in_any_order,
     what_was_spent_comes_off_the_next_plan,
     a_change_does_not_move_what_another_subscription_covered,
+    what_an_earlier_holder_spent_comes_off_the_next_plan,
 );
 
 const MINUTE_MS: i64 = 60_000;
@@ -146,4 +147,24 @@ fn a_change_does_not_move_what_another_subscription_covered(database: &TestDatab
     harness.set_clock(day(21));
     harness.deliver(&events[1..]);
     assert_eq!(harness.balance("0-A"), 2000);
+}
+
+fn what_an_earlier_holder_spent_comes_off_the_next_plan(database: &TestDatabase) {
+    let harness = Harness::with_config(database, plans(true));
+    let events = upgrade("APP_STORE", 40.0).iter().map(|event| event.numbered(0)).collect_vec();
+    let of_b = |event: &Webhook| {
+        event.clone().with("app_user_id", "B").with("original_app_user_id", "B").with("aliases", vec!["B"])
+    };
+    harness.deliver([&events[0]]);
+    harness.set_clock(day(1));
+    harness.adjust("0-A", "spend", -300).unwrap();
+    harness.set_clock(day(16));
+    harness.deliver([&Webhook::transfer("t", "0-A", "B", day(2)), &of_b(&events[1]), &of_b(&events[2])]);
+    assert_eq!(harness.balance("B"), 1700);
+
+    // A had another allowance too, which was to expire first and so covered that spend.
+    let late = subscribe("STRIPE", "small", 10.0).with("id", "web").with("expiration_at_ms", day(20));
+    harness.deliver([&late.with("original_transaction_id", "web").with("transaction_id", "web").numbered(0)]);
+    assert_eq!(harness.balance("B"), 2000);
+    assert_eq!(harness.rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
 }
