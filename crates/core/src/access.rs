@@ -143,13 +143,15 @@ impl Holdings {
         );
         joined.sort_by_key(|it| (it.standing.terms.start, it.key));
 
+        let on_play: Vec<&Purchase> =
+            purchases.iter().copied().filter(|it| it.key.store.is_play() && !it.standing().is_one_time()).collect();
         for purchase @ &Joined { key, ref standing, ref outgoing, unconfirmed, change_due_at } in &joined {
             let candidates = if standing.renewal == Renewal::Changing { &joined[..] } else { &[] };
             let successors = candidates.iter().filter(|other| replaces(other, purchase));
             let replaced_at = successors.map(|successor| successor.standing.terms.start).max();
             let awaits_renewal = environment == Environment::Production && replaced_at.is_none();
             let mut standing = standing.clone();
-            if let Some(at) = replaced_at_once(purchase, purchases) {
+            if let Some(at) = replaced_at_once(purchase, &on_play) {
                 standing.terms.end = standing.terms.end.map(|end| end.min(at));
                 standing.renewal = Renewal::Off;
             }
@@ -199,18 +201,15 @@ impl Holdings {
 }
 
 /// On Play, the PRODUCT_CHANGE of an immediate change may still state the old end. A successor begins when it is sent.
-fn replaced_at_once(outgoing: &Joined<'_>, purchases: &[&Purchase]) -> Option<Time> {
-    let old = purchases.iter().find(|purchase| purchase.key == *outgoing.key)?;
-    let (changed_at, terms) = (old.changed_at()?, &outgoing.standing.terms);
-    let is_subscription_beside = |other: &&&Purchase| {
-        (other.key.environment, &other.key.store) == (old.key.environment, &old.key.store)
-            && !other.standing().is_one_time()
-    };
-    let starts = purchases.iter().filter(is_subscription_beside).filter_map(|other| other.first_start());
+/// `on_play` are the customer's subscriptions there.
+fn replaced_at_once(outgoing: &Joined<'_>, on_play: &[&Purchase]) -> Option<Time> {
+    let terms = Some(&outgoing.standing).filter(|standing| !standing.is_one_time()).map(|standing| &standing.terms)?;
+    let changed_at = on_play.iter().find(|purchase| purchase.key == *outgoing.key)?.changed_at()?;
+    let beside = on_play.iter().filter(|other| other.key.environment == outgoing.key.environment);
     let is_successor = |&start: &Time| {
         start.is_within(ANNOUNCED_TOGETHER, changed_at) && terms.start < start && Some(start) < terms.end
     };
-    starts.filter(is_successor).min()
+    beside.filter_map(|other| other.first_start()).filter(is_successor).min()
 }
 
 /// Play starts a changed product as a new purchase. Once that is here, the old one has no renewal to wait for.

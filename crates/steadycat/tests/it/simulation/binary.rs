@@ -77,6 +77,9 @@ impl Takeover {
         assert_eq!(self.runtime.block_on(answer(credit)).0, 200);
         let world = self.world();
         let mut judge = Judge::new(&world, &self.record, stage);
+        let (_, listed) = self.runtime.block_on(answer(served.admin("/v1/uncredited?limit=1000")));
+        let in_doubt = listed["items"].as_array().unwrap().iter().filter(|item| item["reason"] == "maybe_duplicate");
+        judge.in_doubt = in_doubt.map(|item| item["customer"].as_str().unwrap().to_owned()).collect();
         let ask = async |(user, environment)| {
             // Only its webhook or a sync makes the server look for one.
             while world.truth(user, as_the_sandbox_says(environment)).temporary_grant {
