@@ -20,7 +20,10 @@ pub fn subscriptions_in_doubt<'a>(payments: &[Payment<'a>], since: Time) -> Vec<
         };
         let listed_at = sightings().filter(|(_, seen)| seen.listed).map(|(_, seen)| seen.latest.at).max();
         let is_alike = |other: &Payment<'_>| {
-            is_same_product(other.terms(), payment.terms())
+            let is_another_purchase =
+                payment.is_announced() && other.is_announced() && !other.lead.purchase.is_same(&payment.lead.purchase);
+            !is_another_purchase
+                && is_same_product(other.terms(), payment.terms())
                 && (other.store, other.terms().family_shared) == (payment.store, payment.terms().family_shared)
         };
         let is_covered = |time: Time| {
