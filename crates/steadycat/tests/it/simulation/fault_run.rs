@@ -62,18 +62,18 @@ fn run(database: &TestDatabase, cluster: Option<&Cluster>, replicas: usize) {
     takeover.reconcile(database);
     takeover.compare(&served, Stage::AfterReconcile).assert_right();
 
-    // Each step is due at once, so sending is over when no review is due and no message is under way.
-    let is_quiet = || {
+    // Each step is due at once. Only a retry after a refusal comes later, and that is minutes away.
+    let progress = || {
         let due = format!("SELECT count(*) FROM reviews WHERE due_at <= {}", Timestamp::now().as_millisecond());
-        let unsent = "SELECT count(*) FROM messages WHERE status IN ('waiting', 'retrying')";
-        database.sql(&due) == "0" && database.sql(unsent) == "0"
+        (database.sql(&due), smtp.received.all().len())
     };
-    for _ in 0..setting("SIMULATION_PEOPLE", 0) / 100 {
-        if !is_quiet() {
-            std::thread::sleep(Duration::from_secs(1));
-        }
-    }
-    runtime.block_on(eventually("all mail to be sent", async || is_quiet().then_some(())));
+    let is_quiet = || {
+        let before = progress();
+        std::thread::sleep(Duration::from_secs(1));
+        before.0 == "0" && progress() == before
+    };
+    let patience = 60 + setting("SIMULATION_PEOPLE", 0) / 100;
+    assert!((0..patience).any(|_| is_quiet()), "mail is still going out");
     drop((served, servers));
     let ids = smtp.received.all().iter().map(|mail| mail.header("message-id").unwrap().to_owned()).collect_vec();
     println!("{} emails", ids.len());
