@@ -6,7 +6,6 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::join::{Joined, join};
-use crate::payment::ANNOUNCED_TOGETHER;
 use crate::{Customer, Environment, EventId, Purchase, PurchaseKey, Renewal, Standing, Time, UserId};
 
 /// The settings that access depends on. They apply when it is read, so changing them needs no rebuild.
@@ -141,21 +140,20 @@ impl Holdings {
             customer,
             purchases.iter().copied().filter(|it| it.key.environment == environment && !it.is_consumable()),
         );
-        joined.sort_by_key(|it| (it.standing.terms.start, it.key));
+        joined.sort_by_key(|it| (it.standing.terms.start, &it.purchase.key));
 
-        let on_play: Vec<&Purchase> =
-            purchases.iter().copied().filter(|it| it.key.store.is_play() && !it.standing().is_one_time()).collect();
-        for purchase @ &Joined { key, ref standing, ref outgoing, unconfirmed, change_due_at } in &joined {
-            let candidates = if standing.renewal == Renewal::Changing { &joined[..] } else { &[] };
-            let successors = candidates.iter().filter(|other| replaces(other, purchase));
-            let replaced_at = successors.map(|successor| successor.standing.terms.start).max();
-            let awaits_renewal = environment == Environment::Production && replaced_at.is_none();
+        for one @ &Joined { purchase: Purchase { key, .. }, ref standing, ref outgoing, unconfirmed, change_due_at } in
+            &joined
+        {
+            let succeeded_at = one.succeeded_at(&joined);
+            let awaits_renewal = environment == Environment::Production && succeeded_at.is_none();
             let mut standing = standing.clone();
-            if let Some(at) = replaced_at_once(purchase, &on_play) {
+            if let Some(at) = one.replaced_at(&joined) {
                 standing.terms.end = standing.terms.end.map(|end| end.min(at));
                 standing.renewal = Renewal::Off;
             }
-            if standing.terms.next_product.is_some() && standing.terms.end.is_some_and(|end| replaced_at >= Some(end)) {
+            if standing.terms.next_product.is_some() && standing.terms.end.is_some_and(|end| succeeded_at >= Some(end))
+            {
                 // The payment that grace was waiting for has bought the announced product.
                 standing.terms.grace_end = None;
                 standing.billing_issue = false;
@@ -198,29 +196,4 @@ impl Holdings {
             self.entitlements.insert(name, decision);
         }
     }
-}
-
-/// On Play, the PRODUCT_CHANGE of an immediate change may still state the old end. A successor begins when it is sent.
-/// `on_play` are the customer's subscriptions there.
-fn replaced_at_once(outgoing: &Joined<'_>, on_play: &[&Purchase]) -> Option<Time> {
-    let terms = Some(&outgoing.standing).filter(|standing| !standing.is_one_time()).map(|standing| &standing.terms)?;
-    let changed_at = on_play.iter().find(|purchase| purchase.key == *outgoing.key)?.changed_at()?;
-    let beside = on_play.iter().filter(|other| other.key.environment == outgoing.key.environment);
-    let is_successor = |&start: &Time| {
-        start.is_within(ANNOUNCED_TOGETHER, changed_at) && terms.start < start && Some(start) < terms.end
-    };
-    beside.filter_map(|other| other.first_start()).filter(is_successor).min()
-}
-
-/// Play starts a changed product as a new purchase. Once that is here, the old one has no renewal to wait for.
-fn replaces(successor: &Joined<'_>, outgoing: &Joined<'_>) -> bool {
-    let (new, old) = (&successor.standing.terms, &outgoing.standing.terms);
-    // Apple keeps the original transaction, so there another one is another subscription. A read gives none.
-    let may_be_one = !outgoing.key.store.is_apple() || successor.key.is_observed() || outgoing.key.is_observed();
-    successor.standing.renewal != Renewal::Never
-        && successor.key.store.may_be(&outgoing.key.store)
-        && may_be_one
-        && new.start > old.start
-        && new.family_shared == old.family_shared
-        && (old.next_product.is_none() || old.next_product == new.product)
 }

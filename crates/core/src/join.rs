@@ -3,14 +3,15 @@
 
 use std::time::Duration;
 
-use crate::payment::{SAME_MOMENT, Sale, is_same_product};
+use crate::payment::{SAME_MOMENT, Sale, is_same_product, may_be_announced};
 use crate::purchase::Step;
 use crate::sighting::Sighting;
-use crate::{API_LAG, Customer, Ending, PeriodKind, Purchase, PurchaseKey, ReadStamp, Renewal, Standing, Terms, Time};
+use crate::{API_LAG, Customer, Ending, PeriodKind, Purchase, ReadStamp, Renewal, Standing, Terms, Time};
 
 /// One purchase, with all that is known of it.
 pub(crate) struct Joined<'a> {
-    pub key: &'a PurchaseKey,
+    /// As events tell of it or, if none does, as it was read.
+    pub purchase: &'a Purchase,
     pub standing: Standing,
     /// The period before.
     pub outgoing: Option<Standing>,
@@ -20,22 +21,59 @@ pub(crate) struct Joined<'a> {
     pub change_due_at: Option<Time>,
 }
 
+impl Joined<'_> {
+    /// Play starts a changed product as a new purchase. Once that is here, this one has no renewal to wait for.
+    /// Returns when the running period of that successor began.
+    pub fn succeeded_at(&self, all: &[Self]) -> Option<Time> {
+        let old = Some(&self.standing).filter(|standing| standing.renewal == Renewal::Changing)?;
+        let successors = self.possible_successors(all).map(|successor| &successor.standing.terms);
+        successors
+            .filter(|new| new.start > old.terms.start && may_be_announced(new, &old.terms))
+            .map(|new| new.start)
+            .max()
+    }
+
+    /// When an immediate change on Play cut its period short.
+    pub fn replaced_at(&self, all: &[Self]) -> Option<Time> {
+        let (change, old) = (self.purchase.product_change()?, &self.standing.terms);
+        let beginnings = self.possible_successors(all).filter_map(|successor| {
+            successor.purchase.first_start().filter(|&start| change.began(&successor.standing.terms, start))
+        });
+        beginnings.filter(|&start| old.start < start && Some(start) < old.end).min()
+    }
+
+    fn possible_successors<'j>(&self, all: &'j [Self]) -> impl Iterator<Item = &'j Self> {
+        all.iter()
+            .filter(|other| other.standing.renewal != Renewal::Never && other.sale().may_replace(self.sale(), false))
+    }
+
+    fn sale(&self) -> Sale<'_> {
+        let (key, standing) = (&self.purchase.key, &self.standing);
+        Sale {
+            store: &key.store,
+            terms: &standing.terms,
+            one_time: standing.is_one_time(),
+            from_read: key.is_observed(),
+        }
+    }
+}
+
 pub(crate) fn join<'a>(customer: &Customer, purchases: impl Iterator<Item = &'a Purchase>) -> Vec<Joined<'a>> {
     let (mut told, mut seen) = (Vec::new(), Vec::new());
     for purchase in purchases {
         match &purchase.sighting {
             None => told.push((purchase, purchase.standing())),
-            Some(sighting) if !is_superseded(customer, purchase, sighting) => seen.push((&purchase.key, &**sighting)),
+            Some(sighting) if !is_superseded(customer, purchase, sighting) => seen.push((purchase, &**sighting)),
             Some(_) => {}
         }
     }
     told.sort_by_key(|(purchase, _)| &purchase.key);
     // Newest first, so that each purchase meets the latest of the subscriptions that it has been.
-    seen.sort_by_key(|&(key, sighting)| (std::cmp::Reverse(sighting.observed.terms.start), key));
+    seen.sort_by_key(|&(read, sighting)| (std::cmp::Reverse(sighting.observed.terms.start), &read.key));
 
     let mut partners: Vec<Option<&Sighting>> = vec![None; told.len()];
     for rule in [shares_transaction, shares_period, continues, precedes] {
-        seen.retain(|&(key, sighting)| {
+        seen.retain(|&(Purchase { key, .. }, sighting)| {
             let same_place = |purchase: &Purchase| purchase.key.store == key.store || purchase.key.store.is_unknown();
             let found =
                 told.iter().position(|(purchase, standing)| same_place(purchase) && rule(purchase, standing, sighting));
@@ -56,13 +94,13 @@ pub(crate) fn join<'a>(customer: &Customer, purchases: impl Iterator<Item = &'a 
             customer,
             purchase,
             standing,
-            seen.iter().any(|(key, it)| key.store == purchase.key.store && it.observed.ending.is_none()),
+            seen.iter().any(|(read, it)| read.key.store == purchase.key.store && it.observed.ending.is_none()),
         ),
     });
-    let alone = |(key, sighting): (_, &Sighting)| {
+    let alone = |(purchase, sighting): (_, &Sighting)| {
         let standing = sighting.standing(None, None);
         let (outgoing, change_due_at) = (sighting.outgoing(&standing), sighting.change_due_at());
-        Joined { key, standing, outgoing, unconfirmed: false, change_due_at }
+        Joined { purchase, standing, outgoing, unconfirmed: false, change_due_at }
     };
     // A refunded purchase lists no entitlements, so it is kept in case events name some. Alone, it is a consumable.
     let gave_access =
@@ -136,7 +174,7 @@ fn overlay<'a>(purchase: &'a Purchase, told: Standing, sighting: &Sighting) -> J
         let unconfirmed = !same_period || gist(&told) != gist(&seen);
         (told, previous, unconfirmed)
     };
-    Joined { key: &purchase.key, standing, outgoing, unconfirmed, change_due_at: sighting.change_due_at() }
+    Joined { purchase, standing, outgoing, unconfirmed, change_due_at: sighting.change_due_at() }
 }
 
 /// A purchase that no read lists. If one should have, RevenueCat no longer counts it as this customer's.
@@ -150,16 +188,16 @@ fn unlisted<'a>(customer: &Customer, purchase: &'a Purchase, mut standing: Stand
         .max();
     let gave_access = |read: &ReadStamp| standing.access(read.at, Duration::ZERO).active || standing.will_renew();
     let maybe_stale = rivalled && read.is_some_and(|read| read.at <= custody.since + API_LAG);
-    let (key, read) = (&purchase.key, read.filter(|read| gave_access(read)));
+    let read = read.filter(|read| gave_access(read));
     match read {
         Some(read) if read.at > custody.since + API_LAG => {
             standing.ended = Some((Ending::Unlisted, standing.terms.end.map_or(read.at, |end| end.min(read.at))));
             standing.decided_by = read.id.clone();
-            Joined { key, standing, outgoing: None, unconfirmed: false, change_due_at: None }
+            Joined { purchase, standing, outgoing: None, unconfirmed: false, change_due_at: None }
         }
         _ => {
             let unconfirmed = read.is_some() || maybe_stale;
-            Joined { key, standing, outgoing: purchase.previous_standing(), unconfirmed, change_due_at: None }
+            Joined { purchase, standing, outgoing: purchase.previous_standing(), unconfirmed, change_due_at: None }
         }
     }
 }

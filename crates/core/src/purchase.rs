@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::payment::ProductChange;
 use crate::sighting::Sighting;
 use crate::{
     API_LAG, Change, Custody, Ending, Environment, EventId, Observed, PurchaseEvent, ReadStamp, Standing, Store, Terms,
@@ -188,9 +189,10 @@ impl Purchase {
         standing
     }
 
-    /// When its last PRODUCT_CHANGE was sent.
-    pub(crate) fn changed_at(&self) -> Option<Time> {
-        self.product_change.as_ref()?.at
+    /// Its last PRODUCT_CHANGE.
+    pub(crate) fn product_change(&self) -> Option<ProductChange<'_>> {
+        let step = self.product_change.as_ref()?;
+        Some(ProductChange { sent_at: step.at?, terms: &step.terms })
     }
 
     pub(crate) fn first_start(&self) -> Option<Time> {

@@ -80,6 +80,11 @@ impl<'db> WorkingSet<'db> {
             .collect())
     }
 
+    pub fn any_one_time<'k>(&mut self, keys: impl Iterator<Item = &'k PurchaseKey> + Clone) -> Result<bool> {
+        self.load_purchases(keys.clone())?;
+        Ok(keys.filter_map(|key| self.purchases[key].as_ref()).any(|held| held.purchase.standing().is_one_time()))
+    }
+
     pub fn load_holdings(&mut self, owners: impl IntoIterator<Item = CustomerId>) -> Result<()> {
         let wanted = owners.into_iter().filter(|&owner| self.fully_loaded.insert(owner)).collect_vec();
         let rows = self.db.purchases_held_by(wanted)?;

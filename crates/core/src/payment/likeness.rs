@@ -70,11 +70,15 @@ impl Sale<'_> {
     }
 }
 
-/// One that is not named could be any. One side may leave out the plan that follows a colon.
+/// One that is not named could be any.
 pub(crate) fn is_same_product(ours: &Terms, theirs: &Terms) -> bool {
+    ours.product.as_deref().zip(theirs.product.as_deref()).is_none_or(|(ours, theirs)| is_same_name(ours, theirs))
+}
+
+/// One side may leave out the plan that follows a colon.
+pub(super) fn is_same_name(ours: &str, theirs: &str) -> bool {
     let is_plan_of = |plan: &str, product: &str| plan.split_once(':').is_some_and(|(base, _)| base == product);
-    let both = ours.product.as_deref().zip(theirs.product.as_deref());
-    both.is_none_or(|(ours, theirs)| ours == theirs || is_plan_of(ours, theirs) || is_plan_of(theirs, ours))
+    ours == theirs || is_plan_of(ours, theirs) || is_plan_of(theirs, ours)
 }
 
 pub(crate) fn is_same_end(ours: Option<Time>, theirs: Option<Time>) -> bool {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::likeness::{Likeness, SAME_MOMENT, is_same_end, is_same_product};
 use super::report::{Report, Says};
-use crate::API_LAG;
+use crate::{API_LAG, PurchaseKey};
 
 /// The reports of one payment. Each list is in event time.
 #[derive(Default)]
@@ -144,6 +144,12 @@ fn pair<'a>(announced: Groups<'a>, mut seen: Vec<Group<'a>>) -> Vec<Group<'a>> {
         }
     }
     likenesses.sort_unstable();
+    let purchases = |&(_, _, sighting, payment): &(_, _, usize, usize)| {
+        (&seen[sighting].lead().purchase, &announced.all[payment].lead().purchase)
+    };
+    let certain = likenesses.iter().take_while(|(Reverse(likeness), ..)| *likeness == Likeness::SameTransaction);
+    let identified = Identified::of(certain.map(purchases));
+    likenesses.retain(|pairing| !identified.are_separate(purchases(pairing)));
     let mut groups = announced.all;
     for (Reverse(likeness), _, sighting, payment) in likenesses {
         let (sighting, payment) = (&mut seen[sighting], &mut groups[payment]);
@@ -157,6 +163,26 @@ fn pair<'a>(announced: Groups<'a>, mut seen: Vec<Group<'a>>) -> Vec<Group<'a>> {
     }
     groups.extend(seen.into_iter().filter(|group| !group.seen.is_empty()));
     groups
+}
+
+/// The subscriptions in the API and the purchases in events that a shared transaction shows to be one.
+struct Identified<'a> {
+    pairs: BTreeSet<(&'a PurchaseKey, &'a PurchaseKey)>,
+    either_side: BTreeSet<&'a PurchaseKey>,
+}
+
+impl<'a> Identified<'a> {
+    fn of(pairs: impl Iterator<Item = (&'a PurchaseKey, &'a PurchaseKey)>) -> Self {
+        let pairs: BTreeSet<_> = pairs.collect();
+        Self { either_side: pairs.iter().flat_map(|&(seen, announced)| [seen, announced]).collect(), pairs }
+    }
+
+    /// Whether each is known to be something else, as when a customer has one product twice.
+    fn are_separate(&self, (seen, announced): (&'a PurchaseKey, &'a PurchaseKey)) -> bool {
+        self.either_side.contains(seen)
+            && self.either_side.contains(announced)
+            && !self.pairs.contains(&(seen, announced))
+    }
 }
 
 fn is_web_period(report: &Report) -> bool {

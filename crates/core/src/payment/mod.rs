@@ -7,6 +7,7 @@ mod doubt;
 mod likeness;
 mod matching;
 mod report;
+mod succession;
 mod switch;
 
 use std::time::Duration;
@@ -16,7 +17,8 @@ pub(crate) use self::likeness::{SAME_MOMENT, Sale, is_same_product};
 use self::matching::Group;
 pub use self::report::Report;
 use self::report::{Money, Says, Seen};
-pub(crate) use self::switch::{ANNOUNCED_TOGETHER, Switch};
+pub(crate) use self::succession::{ProductChange, may_be_announced};
+pub(crate) use self::switch::Switch;
 use crate::{API_LAG, Environment, PeriodKind, Store, Terms, Time, UserId};
 
 /// A RENEWAL stamped this soon after its invoice failed was sent with the failure, and is not its payment.

@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use super::likeness::SAME_MOMENT;
 use super::report::{Report, Says};
-use super::{Funding, Payment};
+use super::{Funding, Payment, ProductChange, Sale};
 use crate::{PeriodKind, Time};
 
-/// A PRODUCT_CHANGE and the purchase of the new product are stamped within this long.
-pub(crate) const ANNOUNCED_TOGETHER: Duration = Duration::from_mins(1);
 /// A new cycle that is paid for this close to the old one's end is its renewal. Short periods allow a twentieth.
 const RENEWAL_WINDOW: Duration = Duration::from_hours(24);
 /// No store runs more subscriptions for one customer side by side.
@@ -80,10 +78,12 @@ enum Sign {
 
 fn replaces(new: &Payment<'_>, old: &Payment<'_>, at: Time) -> Option<Sign> {
     let old_end = old.paid_until().filter(|&end| at + SAME_MOMENT < end)?;
-    let comparable = new.is_subscription()
-        && old.is_subscription()
-        && new.store.may_be(old.store)
-        && new.terms().family_shared == old.terms().family_shared;
+    let same_purchase = new.reports.iter().any(|ours| {
+        let id = &ours.purchase.original_transaction;
+        old.reports.iter().any(|theirs| theirs.purchase.original_transaction == *id)
+    });
+    let comparable =
+        new.is_subscription() && old.is_subscription() && new.sale().may_replace(old.sale(), same_purchase);
     let was_running = old.replaced_at.is_none() && !old.ended_before(at);
     let charged = new.funding == Funding::Charged;
     let same_cycle = keeps_cycle(new, old);
@@ -92,17 +92,9 @@ fn replaces(new: &Payment<'_>, old: &Payment<'_>, at: Time) -> Option<Sign> {
     if !comparable || !was_running || is_renewal || (same_plan && charged) {
         return None;
     }
-    let both_announced = new.is_announced() && old.is_announced();
-    let same_purchase = new.reports.iter().any(|ours| {
-        let id = &ours.purchase.original_transaction;
-        old.reports.iter().any(|theirs| theirs.purchase.original_transaction == *id)
-    });
-    // Apple keeps the original transaction, so there another one is another subscription. Play always starts another.
-    if same_purchase || (both_announced && old.store.is_apple()) {
-        return same_purchase.then_some(Sign::SamePurchase);
-    }
     let free_on_play = new.funding == Funding::Free && new.store.is_play();
     let signs = [
+        (same_purchase, Sign::SamePurchase),
         (old.was_changed_at(at, new), Sign::ChangedThen),
         (same_cycle, Sign::SameCycle),
         (free_on_play && old.seen_end().is_none_or(|end| end <= at), Sign::FreeOnPlay),
@@ -126,6 +118,10 @@ impl Payment<'_> {
             report.says == Says::Extended || (report.says == Says::ProductChanged && !self.is_announced())
         };
         self.reports.iter().filter(states_end).map(|report| report.terms.end).fold(self.terms().end, Ord::max)
+    }
+
+    fn sale(&self) -> Sale<'_> {
+        Sale { store: self.store, ..self.lead.sale() }
     }
 
     fn length(&self) -> Duration {
@@ -157,12 +153,8 @@ impl Payment<'_> {
 
     fn was_changed_at(&self, at: Time, new: &Self) -> bool {
         let mut changes = self.reports.iter().filter(|report| report.says == Says::ProductChanged);
-        let announced = changes.any(|change| {
-            let cut_then = change.terms.end.is_some_and(|end| end.is_within(ANNOUNCED_TOGETHER, at));
-            let next = &change.terms.next_product;
-            let names_another = next.is_some() && *next != new.terms().product;
-            (cut_then || change.at.is_within(ANNOUNCED_TOGETHER, at)) && !names_another
-        });
+        let announced =
+            changes.any(|change| ProductChange { sent_at: change.at, terms: &change.terms }.began(new.terms(), at));
         announced || self.seen_end().is_some_and(|end| end.is_within(SAME_MOMENT, at))
     }
 }

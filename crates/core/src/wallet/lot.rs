@@ -198,6 +198,11 @@ impl Lot {
             .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
     }
 
+    /// Whether a change of plan has ended one of its allowances early.
+    pub fn was_replaced(&self) -> bool {
+        self.credits.values().any(|credit| credit.bought_until.is_some())
+    }
+
     /// The keys of the lots whose draws come off its allowances.
     pub fn predecessors(&self) -> impl Iterator<Item = &str> {
         self.credits.values().flat_map(|credit| &credit.follows).map(String::as_str)

@@ -102,7 +102,7 @@ fn audit(books: &mut Books<'_, '_>, ids: &[CustomerId], settings: &Settings) -> 
     let ids = bring_up_to_date(books, ids)?;
     let entries_before = books.entries().len();
     books.credit_customers(&ids, settings, &Crediting::default())?;
-    books.redraw_whole(&ids)?;
+    ids.iter().try_for_each(|&id| books.redraw_all(id, "rebuild"))?;
     books.correct_sums(&settings.currencies.codes())?;
 
     let mut differences = Vec::new();

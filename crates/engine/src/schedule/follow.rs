@@ -23,9 +23,7 @@ pub(crate) fn follow(state: &mut WorkingSet<'_>, batch: &[Applied<'_>], config: 
             involved.extend(state.account(id)?.customer.identity.aliases().iter().cloned());
             reads.push((id, reading, applied.effect.doubted));
         }
-        let wanted = lists_to_read(applied);
-        let named = applied.effect.parties.iter().map(|user| (user, wanted));
-        for (user, lists) in named.chain(applied.effect.former_holders.iter().map(|user| (user, PURCHASES))) {
+        for (user, lists) in who_to_read(state, applied)? {
             if let Some(user) =
                 unread_customer(state, user, applied.fact, lists)?.filter(|_| applied.source != Source::Import)
             {
@@ -63,6 +61,23 @@ pub(crate) fn mark_balances(
     plans.save(state.db())
 }
 
+fn who_to_read<'a>(state: &mut WorkingSet<'_>, applied: &'a Applied<'_>) -> Result<Vec<(&'a UserId, Lists)>> {
+    let (effect, own) = (&applied.effect, lists_to_read(applied));
+    let is_read = matches!(applied.fact.news, News::Read(_));
+    let named = if effect.merged && !is_read { own.union(SUBSCRIPTIONS).union(BALANCES) } else { own };
+    let mut wanted = effect.parties.iter().map(|user| (user, named)).collect_vec();
+    // A transfer's receiver may get anything. Its sources can only lose what we know them to have had.
+    if let (Some(Resulting::Transfer { moved }), [_, sources @ ..]) = (&effect.resulting, &mut wanted[..]) {
+        for (source, lists) in sources {
+            let id = state.customer_of(source)?;
+            let had = state.held_by(&[id].into_iter().collect())?;
+            lists.one_time &= state.any_one_time(had.iter().chain(moved))?;
+        }
+    }
+    wanted.extend(effect.former_holders.iter().map(|user| (user, PURCHASES)));
+    Ok(wanted)
+}
+
 fn lists_to_read(applied: &Applied<'_>) -> Lists {
     let effect = &applied.effect;
     match (&applied.fact.news, &effect.resulting) {
@@ -72,7 +87,6 @@ fn lists_to_read(applied: &Applied<'_>) -> Lists {
         {
             Lists::NONE
         }
-        _ if effect.merged => Lists { aliases: false, ..Lists::ALL },
         (_, Some(Resulting::Purchase { standing, .. })) if standing.is_one_time() => {
             Lists { one_time: true, ..Lists::NONE }
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use steadycat_core::{Cause, Environment, Posting, Time, UserId};
+use steadycat_core::{Cause, Environment, Posting, UserId};
 use steadycat_store::CustomerId;
 
 use super::books::{Account, Books, Revision, admit};
@@ -18,15 +18,6 @@ impl Books<'_, '_> {
         admit(&mut self.transactions, self.state.db().transactions_of(aliases.iter().map(UserId::as_str))?)?;
         self.whole.extend(aliases);
         self.revisions.get_or_insert_default();
-        Ok(())
-    }
-
-    /// Derives every draw again, and posts what any lot lacks.
-    pub fn redraw_whole(&mut self, ids: &[CustomerId]) -> Result<()> {
-        for (&id, environment) in ids.iter().cartesian_product(Environment::ALL) {
-            let keys = self.redraw(id, environment, Time::EPOCH, &[])?;
-            keys.iter().try_for_each(|key| self.settle(key, Cause::Purchase, Some("rebuild")))?;
-        }
         Ok(())
     }
 

@@ -68,6 +68,25 @@ impl Books<'_, '_> {
         Ok(keys)
     }
 
+    /// The same, and posts what that changes.
+    pub(super) fn redraw_and_settle(
+        &mut self,
+        id: CustomerId,
+        environment: Environment,
+        since: Time,
+        revised: &[String],
+        detail: Option<&str>,
+    ) -> Result<()> {
+        let keys = self.redraw(id, environment, since, revised)?;
+        keys.iter().try_for_each(|key| self.settle(key, Cause::Purchase, detail))
+    }
+
+    /// Derives all of the customer's draws again.
+    pub(crate) fn redraw_all(&mut self, id: CustomerId, detail: &str) -> Result<()> {
+        let mut environments = Environment::ALL.into_iter();
+        environments.try_for_each(|environment| self.redraw_and_settle(id, environment, Time::EPOCH, &[], Some(detail)))
+    }
+
     /// If the lot replaced a plan of an earlier holder, takes off it what that holder is now known to have spent.
     pub(super) fn follow_earlier_holder(&mut self, key: &str, detail: Option<&str>) -> Result<()> {
         let Some(Kept { account, value, .. }) = self.lot(key) else { return Ok(()) };
@@ -78,8 +97,7 @@ impl Books<'_, '_> {
         let Some((since, _)) = span.filter(|_| earlier.iter().any(|holder| !aliases.contains(holder))) else {
             return Ok(());
         };
-        let keys = self.redraw(id, environment, since, &[key.to_owned()])?;
-        keys.iter().try_for_each(|key| self.settle(key, Cause::Purchase, detail))
+        self.redraw_and_settle(id, environment, since, &[key.to_owned()], detail)
     }
 
     /// Puts a transaction's draws back. A plan that has since replaced one of those allowances gains them.

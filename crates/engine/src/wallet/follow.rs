@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use itertools::Itertools;
-use steadycat_core::{Cause, Drift, DriftKind, Environment, News, Report, Time};
+use steadycat_core::{Drift, DriftKind, News, Report, Time};
 use steadycat_store::{CustomerId, ReportsId};
 
 use super::books::Books;
@@ -40,7 +40,8 @@ pub(crate) fn follow(
         note_drift(applied, corrected);
         if applied.effect.merged {
             let id = books.state.customer_of(&applied.fact.users[0])?;
-            pool_allowances(&mut books, id, &applied.id.0)?;
+            // Each alias's spends now draw on the allowances of all.
+            books.redraw_all(id, &applied.id.0)?;
             merged.push(id);
         }
     }
@@ -48,15 +49,6 @@ pub(crate) fn follow(
         credit_payments(&mut books, batch, &told, &merged, settings)?;
     }
     books.save()
-}
-
-/// After a merge, each alias's spends draw on the allowances of all.
-fn pool_allowances(books: &mut Books<'_, '_>, id: CustomerId, event: &str) -> Result<()> {
-    for environment in Environment::ALL {
-        let keys = books.redraw(id, environment, Time::EPOCH, &[])?;
-        keys.iter().try_for_each(|key| books.settle(key, Cause::Purchase, Some(event)))?;
-    }
-    Ok(())
 }
 
 /// `told` holds the reports of each fact of the batch.

@@ -8,6 +8,7 @@ use steadycat_core::{Balances, Cause, Environment, Fact, MAX_BALANCE, News, Post
 use steadycat_store::{CustomerId, Lock};
 
 use super::books::{Account, Books, Made};
+use super::credit::Crediting;
 use super::mirror::BalanceRead;
 use crate::settings::Settings;
 use crate::working_set::WorkingSet;
@@ -103,7 +104,7 @@ impl Engine {
     /// Undoes a transaction, once. What it spent goes back into the allowances that it came from, even if they have
     /// since expired. For a currency that RevenueCat keeps, `remote` is its answer to the same reversal.
     pub fn reverse(&self, user: &UserId, key: &str, remote: Option<(&Balances, Time)>) -> Result<Answer> {
-        self.with_books(|books, _| {
+        self.with_books(|books, settings| {
             let (id, account, mut made) = match find(books, user, key)? {
                 Ok(found) => found,
                 Err(refusal) => return Ok(Err(refusal)),
@@ -126,6 +127,10 @@ impl Engine {
                 books.give_back(id, account.environment, &made.transaction, key)?;
                 made.transaction.reversed_at = Some(at.max(made.transaction.at));
                 books.keep_transaction(key, account.clone(), made.clone());
+                // The plan that replaced one of those allowances may be another customer's.
+                if made.transaction.drawn_lots().any(|lot| books.lot(lot).is_some_and(|it| it.value.was_replaced())) {
+                    books.credit_customers(&[id], settings, &Crediting::default())?;
+                }
                 if let Some((balances, asked_at)) = remote {
                     self.take_remote_answer(books, user, balances, asked_at, key)?;
                 }

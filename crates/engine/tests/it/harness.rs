@@ -2,9 +2,10 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use steadycat_core::{Currency, Environment, Grant, Policy, Time, UserId};
+use steadycat_core::{Channel, Currency, Environment, Grant, Policy, Time, UserId};
 use steadycat_engine::{
-    Clock, Config, CustomerView, Delivery, Engine, LedgerEntry, Outcome, Receipt, Refusal, Request, Source, Transacted,
+    Clock, Config, Contact, CustomerView, Delivery, Engine, LedgerEntry, Outcome, Reach, Receipt, Recipient, Refusal,
+    Request, Source, Transacted,
 };
 use steadycat_testkit::{TestDatabase, Webhook};
 
@@ -129,5 +130,13 @@ impl Harness {
         while self.fire_timers().unwrap() {}
         assert_eq!([read(), self.ledger_of(user).iter().map(|entry| entry.amount).sum()], [before; 2], "{user}");
         before
+    }
+}
+
+pub struct NoChannels;
+
+impl Reach for NoChannels {
+    fn recipient(&self, _: Channel, _: Environment, _: &Contact) -> Result<Recipient, &'static str> {
+        Err("no_channel")
     }
 }

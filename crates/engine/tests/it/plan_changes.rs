@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use rand::prelude::*;
-use steadycat_core::{Currency, Grant};
+use steadycat_core::{Currency, Grant, UserId};
 use steadycat_engine::{Config, Repair};
 use steadycat_testkit::{DAY_MS, TestDatabase, Webhook, on_both_databases};
 
@@ -158,9 +158,12 @@ fn what_an_earlier_holder_spent_comes_off_the_next_plan(database: &TestDatabase)
     harness.deliver([&events[0]]);
     harness.set_clock(day(1));
     harness.adjust("0-A", "spend", -300).unwrap();
+    let mistake = harness.adjust("0-A", "mistake", -100).unwrap();
     harness.set_clock(day(16));
     harness.deliver([&Webhook::transfer("t", "0-A", "B", day(2)), &of_b(&events[1]), &of_b(&events[2])]);
-    assert_eq!(harness.balance("B"), 1700);
+    assert_eq!(harness.balance("B"), 1600);
+    harness.reverse(&UserId::new("0-A").unwrap(), &mistake.id, None).unwrap().unwrap();
+    assert_eq!([harness.balance("0-A"), harness.balance("B")], [0, 1700]);
 
     // A had another allowance too, which was to expire first and so covered that spend.
     let late = subscribe("STRIPE", "small", 10.0).with("id", "web").with("expiration_at_ms", day(20));

@@ -2,9 +2,9 @@ use steadycat_core::Environment;
 use steadycat_engine::{CustomerView, Repair};
 use steadycat_testkit::{TestDatabase, Webhook, on_both_databases};
 
-use crate::harness::{Harness, START, purchase};
+use crate::harness::{Harness, NoChannels, START, later, purchase};
 
-on_both_databases!(each_kind_of_damage_is_reported_and_repaired);
+on_both_databases!(each_kind_of_damage_is_reported_and_repaired, a_wrong_case_is_reported_and_repaired);
 
 fn each_kind_of_damage_is_reported_and_repaired(database: &TestDatabase) {
     let harness = Harness::new(database);
@@ -40,5 +40,20 @@ fn each_kind_of_damage_is_reported_and_repaired(database: &TestDatabase) {
         assert_eq!(rebuild(Repair::Yes).examples[0].subject, subject, "{damage}");
         assert_eq!((rebuild(Repair::No).differences, unversioned()), (0, right.clone()), "{damage}");
         assert!(harness.version("A") >= version + i64::from(subject.contains('A')), "{damage}");
+    }
+}
+
+fn a_wrong_case_is_reported_and_repaired(database: &TestDatabase) {
+    let harness = Harness::new(database);
+    let bought = purchase("e1", "A");
+    harness.deliver([&bought, &later(&bought, "CANCELLATION", START).with("cancel_reason", "UNSUBSCRIBE")]);
+    for damage in ["UPDATE cases SET cents = 1", "DELETE FROM cases"] {
+        harness.review_due(&NoChannels).unwrap();
+        database.sql(damage);
+        for repair in [Repair::No, Repair::Yes] {
+            let found = harness.rebuild(repair, |_, _| {}).unwrap().examples;
+            assert_eq!(found[0].derived.as_deref(), Some("cancelled, at_risk, 999 cents"), "{damage}");
+        }
+        assert_eq!(database.sql("SELECT cents FROM cases"), "999", "{damage}");
     }
 }

@@ -2,7 +2,7 @@
 
 use steadycat_core::{Currency, Environment, Grant};
 use steadycat_engine::{Config, Lane};
-use steadycat_sandbox::{Action, Fault, Order, Outage, Permission, Readings, Route, Store, Target};
+use steadycat_sandbox::{Action, Event, EventKind, Fault, Order, Outage, Permission, Readings, Route, Store, Target};
 use steadycat_testkit::{TestDatabase, on_both_databases};
 
 use crate::rig::{Rig, balance, monthly};
@@ -10,6 +10,7 @@ use crate::rig::{Rig, balance, monthly};
 on_both_databases!(async
     an_early_charge_is_one_payment_under_every_reading,
     earlier_lost_renewals_are_found_in_the_transactions,
+    a_second_subscription_to_the_product_hides_no_lost_renewal,
     a_change_that_a_read_shows_is_read_again_when_it_falls_due,
     a_lost_reversal_of_a_refund_is_found_and_not_forgotten,
     a_lost_refund_of_a_period_that_is_over_shows_in_the_revenue,
@@ -73,6 +74,34 @@ async fn earlier_lost_renewals_are_found_in_the_transactions(database: &TestData
     rig.deliver(lost);
     assert_eq!(balance(&rig, "A", "credits"), 200);
     rig.assert_rebuilds();
+}
+
+async fn a_second_subscription_to_the_product_hides_no_lost_renewal(database: &TestDatabase) {
+    let rig = Rig::configured(database, credits).await;
+    let shared = Order { family_shared: true, ..Order::of("pro_monthly") };
+    rig.deliver([rig.act("A", monthly()), rig.act("A", Action::Purchase(shared))].concat());
+    let mut own_renewals = 0;
+    let is_not_first_own = |event: &Event| {
+        let is_own = event.kind() == EventKind::Renewal && event.json()["event"]["is_family_share"] != true;
+        own_renewals += usize::from(is_own);
+        !is_own || own_renewals > 1
+    };
+    rig.deliver(rig.wait("70d").into_iter().filter(is_not_first_own).collect());
+    assert_eq!(balance(&rig, "A", "credits"), 100);
+    rig.synced("A").await;
+    assert_eq!(balance(&rig, "A", "credits"), 150);
+
+    // The store sells a product once to one account, so B's second subscription comes from another's.
+    rig.deliver([rig.act("B", monthly()), rig.act("C", monthly())].concat());
+    let restore = Action::Restore { from: "C".into(), store: Store::AppStore, environment: Default::default() };
+    rig.deliver(rig.act("B", restore));
+    let mut renewals = rig.wait("70d");
+    let first_of_b = |event: &Event| event.kind() == EventKind::Renewal && event.user_ids().any(|id| id == "B");
+    renewals.remove(renewals.iter().position(first_of_b).unwrap());
+    rig.deliver(renewals);
+    assert_eq!(balance(&rig, "B", "credits"), 200);
+    rig.synced("B").await;
+    assert_eq!(balance(&rig, "B", "credits"), 250);
 }
 
 async fn a_change_that_a_read_shows_is_read_again_when_it_falls_due(database: &TestDatabase) {

@@ -52,7 +52,7 @@ fn run(database: &TestDatabase, first_seed: u64, lost: f64, reads: bool) {
     }
     println!("{events} events. Before `reconcile`, {before}. After it, {after}.");
     if reads {
-        println!("{:.2} calls for each of {changed} changed customers.", calls as f64 / changed as f64);
+        println!("{:.3} calls for each of {changed} changed customers.", calls as f64 / changed as f64);
     }
     before += after;
     before.assert_right();
