@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t steadycat .
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN cargo build --release --locked --package steadycat

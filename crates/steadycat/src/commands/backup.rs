@@ -45,7 +45,7 @@ pub fn run(Args { target, config }: Args) -> Result<ExitCode> {
 fn to_file(engine: &Engine, path: &Path) -> Result<()> {
     ensure!(!path.exists(), "it exists already");
     let partial =
-        tempfile::NamedTempFile::new_in(path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref()))?;
+        tempfile::NamedTempFile::new_in(path.parent().filter(|folder| !folder.is_empty()).unwrap_or(".".as_ref()))?;
     engine.copy_to_file(partial.path())?;
     partial.as_file().sync_all()?;
     partial.persist_noclobber(path)?;

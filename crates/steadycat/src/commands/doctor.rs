@@ -63,7 +63,7 @@ fn database(settings: &Settings, notes: &mut Vec<String>) -> Result<(), String> 
     if let Location::Sqlite(path) = &settings.database
         && !path.exists()
     {
-        let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
+        let folder = path.parent().filter(|folder| !folder.is_empty()).unwrap_or(".".as_ref());
         notes.push("The SQLite file does not exist yet; `steadycat serve` makes it.".into());
         return tempfile::tempfile_in(folder)
             .map(drop)

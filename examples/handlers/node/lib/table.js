@@ -34,4 +34,4 @@ class Table {
   }
 }
 
-module.exports = { Table };
+exports.Table = Table;

@@ -52,8 +52,7 @@ impl Eligibility {
         let pinned = match inherited {
             Some(credit) if stored.is_some_and(|lot| !awarding.leaves_alone(lot)) => {
                 let amount = credit.amount / i64::from(payment.quantity.max(1));
-                Some(Grant { amount, expires: credit.expires_at.is_some() })
-                    .filter(|_| !is_commitment(payment, currency))
+                (!is_commitment(payment, currency)).then_some(Grant { amount, expires: credit.expires_at.is_some() })
             }
             Some(_) => None,
             None => earlier_pin.or_else(|| current.and_then(grant_in).filter(|_| is_late && of_its_time.is_none())),

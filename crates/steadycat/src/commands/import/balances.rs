@@ -29,7 +29,7 @@ type Parsed = (Vec<(u64, OpeningBalance)>, Vec<String>);
 
 /// The error lists every fault.
 pub fn parse(text: &str, currencies: &BTreeSet<&str>) -> Result<Parsed, Vec<String>> {
-    let found = [b',', b';', b'\t', b'|'].into_iter().find_map(|delimiter| {
+    let found = b",;\t|".iter().copied().find_map(|delimiter| {
         let reader = csv::ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
