@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use steadycat_sandbox::{
-    Action, ApiConfig, Clock, Interval, Lifecycles, Population, RateLimits, Sandbox, Target, World,
-};
+use steadycat_sandbox::{Action, Clock, Interval, Lifecycles, Population, Target, World};
 use steadycat_testkit::steadycat;
 
 use crate::measure::print_header;
+use crate::workload::unlimited;
 use crate::{Bench, Database, http, revenuecat_settings};
 
 const CUSTOMERS: usize = 1000;
@@ -49,9 +48,4 @@ pub async fn run(bench: &Bench) {
     assert!(reconcile.arg("reconcile").output().await.unwrap().status.success());
     let swept = sandbox.calls()[&steadycat_sandbox::Route::ListSubscriptions];
     println!("| A sweep of every list | {swept} | {:.2} |", sandbox.total_calls() as f64 / swept as f64);
-}
-
-fn unlimited(world: World) -> Sandbox {
-    let limits = RateLimits { customer_information: 1_000_000, virtual_currencies: 1_000_000, ..RateLimits::default() };
-    Sandbox::new(world, ApiConfig { rate_limits: Some(limits), ..ApiConfig::default() })
 }

@@ -39,9 +39,8 @@ pub fn run(bench: &Bench) {
         let cancel = |number| {
             Webhook::new("CANCELLATION", &format!("e{number}"), &format!("user{number}"), start - DAY_MS).body()
         };
-        let events: Vec<_> = (0..CASES)
-            .map(|number| Delivery::parse(cancel(number).into(), Source::Webhook, engine.now()).unwrap())
-            .collect();
+        let events: Vec<_> =
+            (0..CASES).map(|number| Delivery::parse(cancel(number), Source::Webhook, engine.now()).unwrap()).collect();
         events.chunks(5000).for_each(|batch| drop(engine.receive(batch).unwrap()));
         engine.apply_pending().unwrap();
         let started = Instant::now();

@@ -39,8 +39,7 @@ pub fn run(bench: &Bench) {
             let start = now_ms() - DAY_MS;
             let store = |numbers: std::ops::Range<i64>| {
                 let event = |number| shape(Webhook::new("RENEWAL", &format!("e{number}"), "A", start + number), number);
-                let parse =
-                    |number| Delivery::parse(event(number).body().into(), Source::Webhook, engine.now()).unwrap();
+                let parse = |number| Delivery::parse(event(number).body(), Source::Webhook, engine.now()).unwrap();
                 engine.receive(&numbers.map(parse).collect::<Vec<_>>()).unwrap();
             };
             let sample = |first: i64| -> (Vec<f64>, Vec<f64>) {

@@ -7,13 +7,16 @@ use std::time::{Duration, Instant};
 
 use steadycat_testkit::{SIGNING_SECRET, TestDatabase};
 
-use crate::measure::{median, peak_megabytes, percentile, print_header};
-use crate::workload::{CHECKS, Workload, endpoint_settings, wallet_settings};
-use crate::{Bench, Database, http, revenuecat_settings};
+use crate::deferred::Deferred;
+use crate::measure::{Usage, median, peak_megabytes, percentile, print_header};
+use crate::workload::{CHECKS, Workload, all_on, wallet_settings};
+use crate::{Bench, Database, http};
 
 struct Figures {
     events_per_second: f64,
     event_p99_ms: f64,
+    cpu_micros: f64,
+    written_kilobytes: f64,
     checks_per_second: f64,
     check_p99_ms: f64,
     peak_megabytes: f64,
@@ -22,9 +25,8 @@ struct Figures {
 pub async fn run(bench: &Bench) {
     let workload = Workload::new(bench.cli.customers);
     let sink = http::sink().await;
-    let (wallets, endpoint) = (wallet_settings(), endpoint_settings(&sink));
-    let campaign = "[campaigns.cancelled]\nsteps = [{ after = '1h', channel = 'in_app' }]\n";
-    let everything = format!("{wallets}{endpoint}{campaign}{}", revenuecat_settings(&sink));
+    let wallets = wallet_settings();
+    let everything = all_on(&wallets, &sink, &sink);
     let setups = [("", ""), (", wallets", &*wallets), (", all on", &*everything)];
     let ours = Database::BOTH
         .into_iter()
@@ -38,10 +40,11 @@ pub async fn run(bench: &Bench) {
             let database = bench.fresh(ours.map_or(Database::Postgres, |(kind, _)| kind));
             runs.push(if let Some((_, settings)) = ours {
                 let server = bench.serve(&database, settings);
-                workload.measure(server.address, server.pid(), true).await
+                let deferred = if *settings == everything { Some(Deferred::of(&database).await) } else { None };
+                workload.measure(server.address, server.pid(), true, deferred).await
             } else {
                 let baseline = Baseline::start(&database);
-                workload.measure(baseline.address, baseline.child.id(), false).await
+                workload.measure(baseline.address, baseline.child.id(), false, None).await
             });
         }
     }
@@ -52,7 +55,18 @@ pub async fn run(bench: &Bench) {
         workload.bodies.len(),
         bench.cli.runs
     );
-    print_header(&["Server", "Events/s", "Ratio", "p99 ms", "Checks/s", "Ratio", "p99 ms", "Peak MB"]);
+    print_header(&[
+        "Server",
+        "Events/s",
+        "Ratio",
+        "p99 ms",
+        "CPU µs",
+        "Written kB",
+        "Checks/s",
+        "Ratio",
+        "p99 ms",
+        "Peak MB",
+    ]);
     let rates = |runs: &[Figures]| {
         [median(runs.iter().map(|run| run.events_per_second)), median(runs.iter().map(|run| run.checks_per_second))]
     };
@@ -60,9 +74,11 @@ pub async fn run(bench: &Bench) {
     for (name, _, runs) in &results {
         let [events, checks] = rates(runs);
         println!(
-            "| {name} | {events:.0} | {:.1}x | {:.1} | {checks:.0} | {:.1}x | {:.1} | {:.0} |",
+            "| {name} | {events:.0} | {:.1}x | {:.1} | {:.0} | {:.1} | {checks:.0} | {:.1}x | {:.1} | {:.0} |",
             events / base_events,
             median(runs.iter().map(|run| run.event_p99_ms)),
+            median(runs.iter().map(|run| run.cpu_micros)),
+            median(runs.iter().map(|run| run.written_kilobytes)),
             checks / base_checks,
             median(runs.iter().map(|run| run.check_p99_ms)),
             median(runs.iter().map(|run| run.peak_megabytes)),
@@ -71,21 +87,27 @@ pub async fn run(bench: &Bench) {
 }
 
 impl Workload {
-    /// An event counts once it is acknowledged and applied. The baseline does both at once.
-    async fn measure(&self, address: SocketAddr, pid: u32, applies_later: bool) -> Figures {
+    /// An event counts once it is acknowledged and applied, and its `deferred` work is done. The baseline defers nothing.
+    async fn measure(&self, address: SocketAddr, pid: u32, applies_later: bool, deferred: Option<Deferred>) -> Figures {
         let events = Arc::new(self.bodies.iter().map(|body| http::webhook(body)).collect::<Vec<_>>());
-        let started = Instant::now();
+        let (started, before) = (Instant::now(), Usage::now());
         let event_latencies = http::flood(address, events.clone(), "{").await;
         if applies_later {
             let counts = &http::settled(address).await["events"];
             assert!(counts["accepted"] == events.len() && counts["failed"] == 0, "{counts}");
         }
-        let events_per_second = events.len() as f64 / started.elapsed().as_secs_f64();
+        if let Some(deferred) = deferred {
+            deferred.done().await;
+        }
+        let (count, after) = (events.len() as f64, Usage::now());
+        let events_per_second = count / started.elapsed().as_secs_f64();
 
         let started = Instant::now();
         let check_latencies = http::flood(address, self.checks.clone(), r#""active":true"#).await;
         Figures {
             events_per_second,
+            cpu_micros: (after.cpu_seconds - before.cpu_seconds) * 1e6 / count,
+            written_kilobytes: (after.written_bytes - before.written_bytes) / 1000.0 / count,
             checks_per_second: CHECKS as f64 / started.elapsed().as_secs_f64(),
             event_p99_ms: percentile(event_latencies, 0.99),
             check_p99_ms: percentile(check_latencies, 0.99),

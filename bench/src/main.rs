@@ -2,13 +2,16 @@
 
 mod calls;
 mod cases;
+mod deferred;
 mod freshness;
 mod history;
 mod http;
 mod import;
 mod ingest;
 mod measure;
+mod outliers;
 mod scale;
+mod storage;
 mod wallet;
 mod workload;
 
@@ -50,6 +53,10 @@ enum Benchmark {
     Freshness,
     /// The cost of an event as one customer's history grows
     History,
+    /// Customers with thousands of passes, packs or transfers
+    Outliers,
+    /// Bytes stored for an event, and for a read that changes nothing
+    Storage,
     /// Spends a second, and the cost of reading a balance
     Wallet,
     /// Calls to RevenueCat for each changed or swept customer
@@ -111,6 +118,8 @@ fn main() {
         match benchmark {
             Benchmark::Ingest => runtime.block_on(ingest::run(&bench)),
             Benchmark::Freshness => runtime.block_on(freshness::run(&bench)),
+            Benchmark::Outliers => runtime.block_on(outliers::run(&bench)),
+            Benchmark::Storage => runtime.block_on(storage::run(&bench)),
             Benchmark::Wallet => runtime.block_on(wallet::run(&bench)),
             Benchmark::Calls => runtime.block_on(calls::run(&bench)),
             Benchmark::Cases => cases::run(&bench),

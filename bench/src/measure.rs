@@ -25,6 +25,27 @@ pub fn peak_megabytes(pid: u32) -> Option<f64> {
     Some(kib? * 1024.0 / 1e6)
 }
 
+/// What the whole machine has used, so that PostgreSQL's share counts, less the processor time of the load itself.
+pub struct Usage {
+    pub cpu_seconds: f64,
+    pub written_bytes: f64,
+}
+
+impl Usage {
+    pub fn now() -> Self {
+        const TICKS_A_SECOND: f64 = 100.0;
+        let numbers = |path, start: &str| -> Vec<f64> {
+            let text = std::fs::read_to_string(path).unwrap();
+            let line = text.lines().find(|line| line.starts_with(start)).unwrap();
+            line.split_whitespace().map(|word| word.parse().unwrap_or(0.0)).collect()
+        };
+        let (machine, own) = (numbers("/proc/stat", "cpu "), numbers("/proc/self/stat", ""));
+        let (user, nice, system, own_user, own_system) = (machine[1], machine[2], machine[3], own[13], own[14]);
+        let cpu_seconds = (user + nice + system - own_user - own_system) / TICKS_A_SECOND;
+        Self { cpu_seconds, written_bytes: numbers("/proc/vmstat", "pgpgout")[1] * 1024.0 }
+    }
+}
+
 /// The seconds and the peak megabytes that it takes to succeed.
 pub fn run_command(command: &mut Command) -> (f64, f64) {
     let (started, mut peak) = (Instant::now(), 0.0);

@@ -3,12 +3,17 @@
 use std::sync::Arc;
 
 use rand::prelude::*;
+use steadycat_sandbox::{ApiConfig, RateLimits, Sandbox, World};
 use steadycat_testkit::{API_KEY, DAY_MS, Webhook, now_ms};
 
-use crate::http;
+use crate::{http, revenuecat_settings};
 
 pub const CHECKS: usize = 100_000;
 pub const PRODUCT: &str = "com.example.app.pro.monthly";
+
+/// For the sandbox's own products.
+pub const SANDBOX_WALLETS: &str =
+    "[currencies.credits]\nproducts = { coins_100 = 100, pro_monthly = { amount = 50, expires = true } }\n";
 
 pub struct Workload {
     pub bodies: Vec<String>,
@@ -61,7 +66,19 @@ pub fn endpoint_settings(url: &str) -> String {
     format!("[feed.endpoints.app]\nurl = '{url}'\nsecret = 'whsec_{}'\n", "A".repeat(32))
 }
 
+/// Wallets, a feed endpoint, a campaign and read-back.
+pub fn all_on(wallets: &str, sink: &str, revenuecat: &str) -> String {
+    let campaign = "[campaigns.cancelled]\nsteps = [{ after = '1h', channel = 'in_app' }]\n";
+    format!("{wallets}{}{campaign}{}", endpoint_settings(sink), revenuecat_settings(revenuecat))
+}
+
 pub fn uuid(random: &mut StdRng) -> String {
     let hex = format!("{:032X}", random.random::<u128>());
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+}
+
+/// With its rate limits raised, so that a run is short.
+pub fn unlimited(world: World) -> Sandbox {
+    let limits = RateLimits { customer_information: 1_000_000, virtual_currencies: 1_000_000, ..RateLimits::default() };
+    Sandbox::new(world, ApiConfig { rate_limits: Some(limits), ..ApiConfig::default() })
 }

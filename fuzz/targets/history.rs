@@ -76,11 +76,11 @@ fn answers<'a>(bodies: impl Iterator<Item = &'a String>) -> Vec<Option<CustomerV
     let engine = Engine::open(database.url.parse().unwrap(), config, Clock::new(|| Time::from_millis(NOW))).unwrap();
     engine.adopt_settings().unwrap();
     for body in bodies {
-        engine.receive(&[Delivery::parse(body.clone().into(), Source::Webhook, engine.now()).unwrap()]).unwrap();
+        engine.receive(&[Delivery::parse(body, Source::Webhook, engine.now()).unwrap()]).unwrap();
         engine.apply_pending().unwrap();
     }
     assert_eq!(engine.status().unwrap().retried, 0);
-    engine.digest().unwrap();
+    engine.index_events().unwrap();
     let view = |user: &str, environment| {
         let user = UserId::new(user).unwrap();
         engine.explain(&user).unwrap();

@@ -80,20 +80,18 @@ impl Population {
         let engine = open(Clock::system());
         let mut batches = self.bodies.chunks(BATCH);
         let mut apply = || {
-            let parse = |(at, body): &(i64, String)| {
-                Delivery::parse(body.clone().into(), Source::Webhook, Time::from_millis(*at)).unwrap()
-            };
+            let parse =
+                |(at, body): &(i64, String)| Delivery::parse(body, Source::Webhook, Time::from_millis(*at)).unwrap();
             let Some(batch) = batches.next() else { return false };
             engine.receive(&batch.iter().map(parse).collect::<Vec<_>>()).unwrap();
-            while engine.apply_up_to(BATCH).unwrap() {}
+            while engine.apply_batch().unwrap() {}
             true
         };
-        let workers: [(&str, &mut dyn FnMut() -> bool); 5] = [
+        let workers: [(&str, &mut dyn FnMut() -> bool); 4] = [
             ("Storing and applying", &mut apply),
-            ("The digest", &mut || engine.digest().unwrap()),
-            ("Timers", &mut || engine.fire_timers().unwrap()),
+            ("The indexer", &mut || engine.index_events().unwrap()),
+            ("The clock", &mut || engine.follow_clock().unwrap()),
             ("Reviews", &mut || engine.review_due(&*settings.messenger).unwrap().customers > 0),
-            ("Views", &mut || engine.refresh_views().unwrap()),
         ];
         let time = |(name, round): (&str, &mut dyn FnMut() -> bool)| {
             let started = Instant::now();

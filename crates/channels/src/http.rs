@@ -8,7 +8,7 @@ use reqwest::header::RETRY_AFTER;
 use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode, redirect};
 use url::Url;
 
-use crate::Outcome;
+use crate::SendResult;
 use crate::setup::{SetupError, invalid, is_loopback};
 
 /// Shorter than any request's timeout, so that a host that never answers is known not to have the message.
@@ -29,8 +29,8 @@ impl Answer {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
-    pub fn temporary(&self, cause: String) -> Outcome {
-        Outcome::Temporary { cause, retry_after: self.retry_after }
+    pub fn temporary(&self, cause: String) -> SendResult {
+        SendResult::Temporary { cause, retry_after: self.retry_after }
     }
 }
 
@@ -60,7 +60,7 @@ pub(crate) fn require_private(setting: &'static str, url: &Url) -> Result<(), Se
     }
 }
 
-pub(crate) async fn exchange(peer: &str, request: RequestBuilder, now_seconds: i64) -> Result<Answer, Outcome> {
+pub(crate) async fn exchange(peer: &str, request: RequestBuilder, now_seconds: i64) -> Result<Answer, SendResult> {
     let mut response = request.send().await.map_err(|error| unanswered(peer, error))?;
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| delay(value.to_str().ok()?, now_seconds));
     // The status has already said whether the message was taken, so a broken body is only a short one.
@@ -73,7 +73,7 @@ pub(crate) async fn exchange(peer: &str, request: RequestBuilder, now_seconds: i
     Ok(Answer { status: response.status(), retry_after, body })
 }
 
-fn unanswered(peer: &str, error: reqwest::Error) -> Outcome {
+fn unanswered(peer: &str, error: reqwest::Error) -> SendResult {
     // The URL can hold a device token or a credential.
     let error = error.without_url();
     let mut root: &dyn Error = &error;
@@ -81,11 +81,11 @@ fn unanswered(peer: &str, error: reqwest::Error) -> Outcome {
         root = source;
     }
     if error.is_builder() {
-        Outcome::Rejected { cause: format!("cannot make a request for {peer}: {root}") }
+        SendResult::Rejected { cause: format!("cannot make a request for {peer}: {root}") }
     } else if error.is_connect() {
-        Outcome::temporary(format!("cannot connect to {peer}: {root}"))
+        SendResult::temporary(format!("cannot connect to {peer}: {root}"))
     } else {
-        Outcome::Unknown { cause: format!("no answer from {peer}: {root}") }
+        SendResult::Unknown { cause: format!("no answer from {peer}: {root}") }
     }
 }
 

@@ -5,7 +5,7 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use crate::setup::{SetupError, invalid};
-use crate::{Outcome, http};
+use crate::{SendResult, http};
 
 #[derive(Clone)]
 pub struct Slack {
@@ -21,11 +21,11 @@ impl Slack {
     }
 
     /// `text` can mention nobody.
-    pub async fn post(&self, text: &str, now_seconds: i64) -> Outcome {
+    pub async fn post(&self, text: &str, now_seconds: i64) -> SendResult {
         let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
         let request = self.client.post(self.url.clone()).json(&serde_json::json!({ "text": text }));
         match http::exchange("Slack", request, now_seconds).await {
-            Ok(answer) if answer.status.is_success() => Outcome::Accepted,
+            Ok(answer) if answer.status.is_success() => SendResult::Accepted,
             Ok(answer) => answer.temporary(format!("Slack answered {}", answer.status)),
             Err(outcome) => outcome,
         }

@@ -10,7 +10,7 @@ use sha2::Sha256;
 use url::Url;
 
 use crate::setup::{SetupError, invalid};
-use crate::{Outcome, http};
+use crate::{SendResult, http};
 
 const SECRET_PREFIX: &str = "whsec_";
 
@@ -55,8 +55,8 @@ impl WebhookEndpoint {
     }
 
     /// Posts a JSON `body`. Receivers drop repeats of an `id`, so unlike on other channels, a retry with the same
-    /// `id` is safe after [`Outcome::Unknown`] too. Never [`Outcome::Unreachable`]: an endpoint is not a customer.
-    pub async fn send(&self, id: &str, now_seconds: i64, body: &[u8]) -> Outcome {
+    /// `id` is safe after [`SendResult::Unknown`] too. Never [`SendResult::Unreachable`]: an endpoint is not a customer.
+    pub async fn send(&self, id: &str, now_seconds: i64, body: &[u8]) -> SendResult {
         let signature = self.signer.clone().chain_update(format!("{id}.{now_seconds}.")).chain_update(body).finalize();
         let request = self
             .client
@@ -72,8 +72,8 @@ impl WebhookEndpoint {
         };
         let cause = format!("the endpoint answered {}", answer.status);
         match answer.status {
-            status if status.is_success() => Outcome::Accepted,
-            StatusCode::GONE => Outcome::Rejected { cause },
+            status if status.is_success() => SendResult::Accepted,
+            StatusCode::GONE => SendResult::Rejected { cause },
             _ => answer.temporary(cause),
         }
     }

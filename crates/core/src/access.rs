@@ -49,7 +49,10 @@ pub struct Access {
 }
 
 /// Why access is or is not given.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr, strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Reason {
     Subscribed,
@@ -123,6 +126,27 @@ impl Holdings {
             }
         }
         holdings
+    }
+
+    /// When the clock alone next changes any of it, if it was judged at `now`.
+    pub fn next_change(&self, now: Time) -> Option<Time> {
+        let running = self.subscriptions.iter().filter(|subscription| subscription.access.active);
+        let ends = running.flat_map(|subscription| [subscription.standing.terms.end, subscription.access.expires_at]);
+        let active = self.entitlements.values().map(|decision| decision.access).filter(|access| access.active);
+        ends.chain(active.map(|access| access.expires_at)).flatten().filter(|&moment| moment > now).min()
+    }
+
+    /// Whether any access has run out since then.
+    pub fn has_ended_since(&self, time: Time) -> bool {
+        let subscriptions = self.subscriptions.iter().map(|subscription| subscription.access);
+        let mut all = subscriptions.chain(self.entitlements.values().map(|decision| decision.access));
+        all.any(|access| !access.active && access.expires_at >= Some(time))
+    }
+
+    /// When each subscription that is set to renew is due to.
+    pub fn renewals(&self) -> impl Iterator<Item = Time> {
+        let standings = self.subscriptions.iter().map(|subscription| &subscription.standing);
+        standings.filter(|it| it.will_renew() && !it.billing_issue).filter_map(|it| it.terms.end)
     }
 
     fn within(

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::ownership::StoreUse;
 use crate::temporary::TemporaryGrants;
-use crate::{Custody, Identity, Lists, PurchaseKey, ReadStamp, Transfer, UserId, is_default};
+use crate::{Custody, Identity, Lists, Packs, PurchaseKey, ReadStamp, Time, Transfer, UserId, is_default};
 
-/// Who a customer is, and the transfers they took part in. Their purchases are kept apart, one by one.
+/// Who a customer is, and the transfers they took part in.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Customer {
     pub identity: Identity,
@@ -26,6 +26,8 @@ pub struct Customer {
     one_time_reads: BTreeMap<UserId, ReadStamp>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub temporary: TemporaryGrants,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub packs: Packs,
 }
 
 impl Customer {
@@ -73,6 +75,7 @@ impl Customer {
         self.one_time_reads.extend(other.one_time_reads);
         self.identity.merge(other.identity);
         self.temporary.merge(other.temporary);
+        self.packs.merge(other.packs);
         self.troubled |= other.troubled;
         self.transfers.extend(other.transfers);
         for used in other.stores {
@@ -93,9 +96,10 @@ impl Customer {
         renaming.keys(&mut self.one_time_reads);
     }
 
-    /// Everyone who may have been handed one of this customer's purchases.
-    pub fn receivers(&self) -> impl Iterator<Item = &UserId> {
-        self.outgoing().map(|transfer| &transfer.to)
+    /// The transfers away from this customer at `time` or later.
+    pub fn outgoing_since(&self, time: Time) -> impl Iterator<Item = &Transfer> {
+        let recent = self.transfers.iter().rev().take_while(move |transfer| transfer.at >= time);
+        recent.filter(|transfer| transfer.from.iter().any(|id| self.identity.aliases().contains(id)))
     }
 
     /// Everyone whose purchases may have been handed to this customer.
@@ -104,13 +108,13 @@ impl Customer {
         incoming.flat_map(|transfer| &transfer.from)
     }
 
-    /// Transfers that move nothing because they lack a store or an environment, and more than one would fit.
-    pub fn doubtful_transfers(&self) -> impl Iterator<Item = &Transfer> {
-        self.outgoing().filter(|transfer| transfer.is_doubtful(self))
+    /// Whether a transfer away from them moves nothing, because it lacks a store or an environment and several fit.
+    pub fn doubts(&self, transfer: &Transfer) -> bool {
+        transfer.is_doubtful(self)
     }
 
-    fn outgoing(&self) -> impl Iterator<Item = &Transfer> {
-        self.transfers.iter().filter(|transfer| transfer.from.iter().any(|id| self.identity.aliases().contains(id)))
+    pub fn count_transfers(&self) -> usize {
+        self.transfers.len()
     }
 
     fn use_store(&mut self, used: StoreUse) -> bool {

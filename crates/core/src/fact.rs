@@ -198,6 +198,16 @@ pub struct PriceConsent {
 }
 
 impl Fact {
+    /// The stores' ids that someone may search for it by.
+    pub fn transaction_ids(&self) -> Vec<&String> {
+        match &self.news {
+            News::Purchase(event) => event.terms.transaction.iter().chain([&event.key.original_transaction]).collect(),
+            News::Currency(event) => event.transaction.iter().collect(),
+            News::Read(reading) => reading.observed.iter().flat_map(|observed| &observed.terms.transaction).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     pub fn environment(&self) -> Option<Environment> {
         match &self.news {
             News::Purchase(event) => Some(event.key.environment),

@@ -1,6 +1,7 @@
 //! Lays what RevenueCat's API said over what its events said. A read outranks the events generated before it, and
 //! later events apply on top.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::payment::{SAME_MOMENT, Sale, is_same_product, may_be_announced};
@@ -72,11 +73,19 @@ pub(crate) fn join<'a>(customer: &Customer, purchases: impl Iterator<Item = &'a 
     seen.sort_by_key(|&(read, sighting)| (std::cmp::Reverse(sighting.observed.terms.start), &read.key));
 
     let mut partners: Vec<Option<&Sighting>> = vec![None; told.len()];
-    for rule in [shares_transaction, shares_period, continues, precedes] {
+    let by_transaction = if seen.is_empty() { BTreeMap::new() } else { index_by_transaction(&told) };
+    let rules: [Option<Rule>; 4] = [None, Some(shares_period), Some(continues), Some(precedes)];
+    for rule in rules {
         seen.retain(|&(Purchase { key, .. }, sighting)| {
             let same_place = |purchase: &Purchase| purchase.key.store == key.store || purchase.key.store.is_unknown();
-            let found =
-                told.iter().position(|(purchase, standing)| same_place(purchase) && rule(purchase, standing, sighting));
+            let found = match rule {
+                None => {
+                    sharing_a_transaction(&by_transaction, sighting).filter(|&index| same_place(told[index].0)).min()
+                }
+                Some(rule) => told
+                    .iter()
+                    .position(|(purchase, standing)| same_place(purchase) && rule(purchase, standing, sighting)),
+            };
             match found.map(|index| &mut partners[index]) {
                 Some(partner @ None) => *partner = Some(sighting),
                 // An earlier life of a purchase that has its partner matters only while it gives access.
@@ -108,10 +117,23 @@ pub(crate) fn join<'a>(customer: &Customer, purchases: impl Iterator<Item = &'a 
     told.chain(seen.iter().copied().filter(gave_access).map(alone)).collect()
 }
 
+/// Whether a purchase that events tell of, and that stands so, is the one that was read.
+type Rule = fn(&Purchase, &Standing, &Sighting) -> bool;
+
+/// Nearly every read is joined by this, so that a long history is not compared with itself.
+fn index_by_transaction<'a>(told: &[(&'a Purchase, Standing)]) -> BTreeMap<&'a str, Vec<usize>> {
+    let mut index: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (place, (purchase, _)) in told.iter().enumerate() {
+        purchase.transactions().for_each(|id| index.entry(id).or_default().push(place));
+    }
+    index
+}
+
 /// The id may be of another period than the one that the read shows. It is of the same purchase all the same.
-fn shares_transaction(purchase: &Purchase, _: &Standing, Sighting { observed, .. }: &Sighting) -> bool {
-    let next = observed.renewed_period().and_then(|next| next.transaction);
-    observed.terms.transaction.iter().chain(&next).any(|id| purchase.transactions().any(|known| known == id))
+fn sharing_a_transaction(index: &BTreeMap<&str, Vec<usize>>, sighting: &Sighting) -> impl Iterator<Item = usize> {
+    let next = sighting.observed.renewed_period().and_then(|next| next.transaction);
+    let ids = sighting.observed.terms.transaction.clone().into_iter().chain(next);
+    ids.filter_map(|id| index.get(id.as_str())).flatten().copied()
 }
 
 /// The API's ids may differ from the webhooks'.

@@ -11,11 +11,14 @@ mod fact;
 mod identity;
 mod join;
 mod ownership;
+mod packs;
 mod payment;
 mod pseudonym;
 mod purchase;
+mod read_plan;
 mod reading;
 mod recovery;
+mod send_result;
 mod sighting;
 mod standing;
 mod store;
@@ -32,25 +35,32 @@ pub use fact::{
     TransferEvent,
 };
 pub use identity::{Identity, UserId};
-pub use ownership::{Custody, Transfer};
+pub use ownership::{Custody, Trail, Transfer};
+pub use packs::{PackList, Packs};
 pub use payment::{Funding, Payment, Report, payments, subscriptions_in_doubt};
 pub use pseudonym::Renaming;
 pub use purchase::{Purchase, PurchaseKey, Recorded};
-pub use reading::{API_LAG, Balances, Lists, NextPeriod, Observed, ReadStamp, Reading, StoreTransaction, Trigger};
-pub use recovery::{
-    Arm, Campaign, Case, CaseKind, CaseStatus, Channel, ContactPolicy, Estimate, Move, QuietHours, Sample, Stage, Step,
-    StepHistory, StepPlan, Transition, cases, is_trouble,
+pub use read_plan::{Planning, ReadPlan, Unread};
+pub use reading::{
+    API_LAG, Balances, Confirmation, Lists, NextPeriod, Observed, ReadStamp, Reading, StoreTransaction, Trigger,
 };
+pub use recovery::{
+    Arm, Audience, Campaign, Case, CaseKind, CaseStatus, Channel, Circumstances, ContactPolicy, Estimate, Interruption,
+    MessageStatus, Move, PAUSED_RECHECK, QuietHours, Sample, Stage, Step, StepHistory, StepPlan, Transition, Verdict,
+    cases, is_trouble,
+};
+pub use send_result::SendResult;
 pub use standing::{Ending, Renewal, Standing};
 pub use store::{Environment, Store};
 pub use temporary::LONGEST_TEMPORARY_GRANT;
 pub use time::Time;
 pub use wallet::{
-    Allowances, Award, Awarding, Cause, Credit, Currency, CurrencyHistory, CurrencySettings, Grant, Lot, MAX_AMOUNT,
-    MAX_BALANCE, Posting, Transaction, Withheld, awards, by_product, carry_over, lot_keys, redraw,
+    Allowances, Award, Awarding, Balance, Cause, Credit, Currency, CurrencyHistory, CurrencySettings, Grant, Keeper,
+    Lot, MAX_AMOUNT, MAX_BALANCE, NoKeeper, OutOfRange, Posting, StatedBalance, Transaction, Withheld, awards,
+    by_product, carry_over, check_adjustments, lot_keys, redraw,
 };
 
 /// Lets serde leave a default value out, which keeps stored facts and state small.
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

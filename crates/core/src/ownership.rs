@@ -31,30 +31,40 @@ pub(crate) struct StoreUse {
     pub since: Time,
 }
 
-impl Custody {
-    /// The first transfer that takes the purchase from this holder, who is `customer`. `followed` lists the transfers
-    /// that brought it here, so that two in the same millisecond cannot pass it back and forth for ever.
-    pub fn next_transfer<'a>(
-        &self,
-        purchase: &PurchaseKey,
-        customer: &'a Customer,
-        followed: &BTreeSet<EventId>,
-    ) -> Option<&'a Transfer> {
-        customer.transfers.iter().find(|transfer| {
-            transfer.at >= self.since
-                && transfer.fits(Some(&purchase.store), Some(purchase.environment))
-                && !followed.contains(&transfer.event)
-                && transfer.sources(customer).contains(&self.user)
-                && !transfer.is_doubtful(customer)
-        })
+/// One purchase's way from holder to holder.
+pub struct Trail {
+    pub custody: Custody,
+    /// Those of the latest millisecond, so that two which are sent in it cannot pass it back and forth for ever.
+    followed: BTreeSet<EventId>,
+}
+
+impl Trail {
+    pub fn starting_at(custody: Custody) -> Self {
+        Self { custody, followed: BTreeSet::new() }
+    }
+
+    /// Follows the first transfer that takes the purchase from `holder`, who has it now. Returns whether there is one.
+    pub fn follow(&mut self, purchase: &PurchaseKey, holder: &Customer) -> bool {
+        let Custody { since, user } = &self.custody;
+        let (event, from, to) = (EventId(String::new()), Vec::new(), user.clone());
+        let earliest = Transfer { at: *since, event, from, to, store: None, environment: None };
+        let next = holder.transfers.range(earliest..).find(|transfer| {
+            transfer.fits(Some(&purchase.store), Some(purchase.environment))
+                && !self.followed.contains(&transfer.event)
+                && transfer.sources(holder).contains(user)
+                && !transfer.is_doubtful(holder)
+        });
+        let Some(transfer) = next else { return false };
+        if transfer.at > *since {
+            self.followed.clear();
+        }
+        self.followed.insert(transfer.event.clone());
+        self.custody = Custody { since: transfer.at, user: transfer.to.clone() };
+        true
     }
 }
 
 impl Transfer {
-    pub fn custody(&self) -> Custody {
-        Custody { since: self.at, user: self.to.clone() }
-    }
-
     /// Whether the source had purchases in more than one place that this transfer could mean.
     pub(crate) fn is_doubtful(&self, source: &Customer) -> bool {
         if self.store.is_some() && self.environment.is_some() {

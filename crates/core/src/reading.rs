@@ -6,7 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::payment::{SAME_MOMENT, Sale};
-use crate::{Ending, Environment, EventId, PeriodKind, PurchaseKey, Renewal, Store, Terms, Time, UserId, is_default};
+use crate::{
+    Ending, Environment, EventId, Fact, News, PackList, PeriodKind, PurchaseKey, Renewal, Store, Terms, Time, UserId,
+    is_default,
+};
 
 /// RevenueCat's API can lag its webhooks, so a read does not overrule an event that is this recent.
 pub const API_LAG: Duration = Duration::from_mins(2);
@@ -25,12 +28,54 @@ pub struct Reading {
     /// The active entitlements that no subscription or purchase accounts for, each with its end.
     #[serde(default, skip_serializing_if = "is_default")]
     pub temporary: BTreeMap<String, Time>,
+    /// All the packs that it listed, of which `observed` may hold only the new ones.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub packs: Option<PackList>,
+}
+
+/// The times of a read that said the same as the one before. They are all that is kept of it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Confirmation {
+    pub asked_at: Time,
+    pub at: Time,
+    pub balances_through: Option<Time>,
+}
+
+impl Fact {
+    /// The times of this read, if it says nothing but what `earlier` did, and is not older.
+    pub fn confirms(&self, earlier: &Self) -> Option<Confirmation> {
+        let (News::Read(new), News::Read(old)) = (&self.news, &earlier.news) else { return None };
+        fn content(reading: &Reading) -> impl PartialEq {
+            let observed: Vec<_> = reading.observed.iter().filter(|observed| !observed.is_owned_pack()).collect();
+            let amounts = reading.balances.as_ref().map(|balances| &balances.amounts);
+            (reading.lists, observed, reading.packs, amounts, &reading.temporary)
+        }
+        let is_later = new.asked_at >= old.asked_at && self.at >= earlier.at;
+        let balances_through = new.balances.as_ref().map(|balances| balances.through);
+        (is_later && self.users == earlier.users && content(new) == content(old)).then_some(Confirmation {
+            asked_at: new.asked_at,
+            at: self.at?,
+            balances_through,
+        })
+    }
+
+    /// This read, as it was repeated.
+    pub fn confirmed(&self, confirmation: Confirmation) -> Self {
+        let mut again = Self { at: Some(confirmation.at), ..self.clone() };
+        if let News::Read(reading) = &mut again.news {
+            reading.asked_at = confirmation.asked_at;
+            if let Some((balances, through)) = reading.balances.as_mut().zip(confirmation.balances_through) {
+                balances.through = through;
+            }
+        }
+        again
+    }
 }
 
 impl Reading {
     pub fn found_nothing(&self) -> bool {
         let has_currency = self.balances.iter().flat_map(|it| it.amounts.values()).any(|&amount| amount != 0);
-        self.observed.is_empty() && self.temporary.is_empty() && !has_currency
+        self.observed.is_empty() && self.packs.is_none() && self.temporary.is_empty() && !has_currency
     }
 }
 
@@ -75,6 +120,10 @@ impl Lists {
     pub const ALL: Self = Self { subscriptions: true, one_time: true, aliases: true, balances: true, temporary: false };
     pub const NONE: Self =
         Self { subscriptions: false, one_time: false, aliases: false, balances: false, temporary: false };
+    pub const SUBSCRIPTIONS: Self = Self { subscriptions: true, ..Self::NONE };
+    pub const ONE_TIME: Self = Self { one_time: true, ..Self::NONE };
+    pub const PURCHASES: Self = Self { one_time: true, ..Self::SUBSCRIPTIONS };
+    pub const BALANCES: Self = Self { balances: true, ..Self::NONE };
 
     pub fn union(self, other: Self) -> Self {
         Self {

@@ -26,6 +26,11 @@ impl Time {
         self.0 / 1000
     }
 
+    /// The days since the epoch, from 1.
+    pub fn day(self) -> u16 {
+        u16::try_from(self.seconds() / 86_400).unwrap_or(u16::MAX).max(1)
+    }
+
     /// Zero if `earlier` is not earlier.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))

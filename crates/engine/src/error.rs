@@ -9,10 +9,12 @@ pub enum Error {
     DamagedState,
     #[error("the stored fact of event {event_id} cannot be read; reprocess the event to decode its body again")]
     DamagedFact { event_id: String },
+    #[error("the stored value `{name}` cannot be read; copy its row of the table `notes` from a backup")]
+    DamagedNote { name: String },
     #[error("version {version} of the stored settings cannot be read")]
     DamagedSettings { version: i64 },
     #[error(
-        "the settings leave out the currency `{code}`, of which {holders} ids have a balance. Put [currencies.{code}] \
+        "the settings leave out the currency `{code}`, of which {holders} customers have a balance. Put [currencies.{code}] \
          back or, to drop it on purpose, add `retired = [\"{code}\"]` under [wallets]"
     )]
     CurrencyInUse { code: String, holders: i64 },

@@ -1,74 +1,66 @@
 //! Runs the rules against the store: webhook bodies become facts, and facts become state.
 //!
-//! Calls block. This crate has no HTTP and no SQL.
+//! Calls block. This crate has no HTTP and no SQL. Each folder imports only those above it here:
+//!
+//! | Folder | Its job |
+//! |---|---|
+//! | `storage` | How values are kept in the store |
+//! | `settings` | The settings that decide state |
+//! | `records` | Loading and saving customers |
+//! | `ledger` | Posting to their wallets |
+//! | `intake` | Appending events to the log |
+//! | `apply` | Bringing facts into the records |
+//! | `wallets` | Spends, grants and opening balances |
+//! | `recovery` | Cases and their messages |
+//! | `queries` | Answering, and changing nothing |
+//! | `jobs` | Work that falls due |
+//! | `upkeep` | Upgrades, erasure, alerts and `rebuild` |
 
-mod alerts;
 mod apply;
-mod audit;
 mod clock;
-mod counter;
-mod decode;
-mod derive;
-mod digest;
-mod erasure;
 mod error;
-mod events;
-mod explain;
-mod feed;
-mod hashes;
-mod import;
-mod json;
-mod lookup;
-mod narrate;
-mod notes;
-mod outcome;
-mod readings;
-mod rebuild;
-mod receive;
+mod intake;
+mod jobs;
+mod ledger;
+mod queries;
+mod records;
 mod recovery;
-mod schedule;
-mod search;
-mod series;
 mod settings;
-mod status;
-mod upgrade;
-mod vitals;
-mod wallet;
-mod working_set;
+mod storage;
+mod upkeep;
+mod wallets;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-pub use alerts::{Alert, AlertKind, AlertNotice, Alerts, Volume};
-pub use audit::AuditEntry;
+pub use apply::Imported;
 pub use clock::Clock;
-pub use decode::storable;
 pub use error::{Error, Result};
-pub use events::{EventDetail, EventRecord, Redelivery};
-pub use explain::{Explanation, recovery_note};
-pub use feed::{Attempted, BadCursor, Cursor, DeadLetter, EndpointStatus, FeedPage, Parcel, Replay};
-pub use import::Imported;
-pub use lookup::{CustomerView, Depth, StoredCustomer};
-pub use narrate::moment;
-pub use outcome::{Flag, Outcome, Resulting, Skip};
-use parking_lot::RwLock;
-pub use rebuild::{Difference, Excess, Rebuilt, Repair};
-pub use receive::{Delivery, Receipt, Source};
-pub use recovery::{
-    AddressedMessage, AppContact, CaseRecord, Cohort, Contact, Dispatch, Experiment, InApp, Message, MessageStatus,
-    Reach, Recipient, Recovery, Reviewed, Sent, Suppressible, SuppressionKey,
+pub use intake::{Delivery, Receipt, storable};
+pub use jobs::{DeadLetter, EndpointStatus, Lane, OutgoingChange, ReadTask, Replay};
+pub use ledger::LedgerEntry;
+use parking_lot::{Mutex, RwLock};
+pub use queries::{
+    Backlog, BadCursor, Cursor, CustomerView, EventDetail, EventPage, EventRecord, EventSearch, Explanation,
+    FailureGroup, FeedPage, Redelivery, Status, StoredAnswer, StoredCustomer, moment, recovery_note,
 };
-pub use schedule::{Lane, ReadTask, Unread};
-pub use search::{EventPage, EventSearch, FailureGroup};
-pub use series::{Counts, LATENCY_BOUNDS_MS, Series};
-use settings::Settings;
-pub use settings::{Config, LocalConfig};
-pub use status::Status;
+pub use recovery::{
+    AddressedMessage, AppContact, CaseRecord, Cohort, Contact, Dispatch, Experiment, InApp, Message, Reach, Recipient,
+    Reviewed,
+};
+pub use settings::{Config, LocalConfig, Recovery};
 use steadycat_core::Time;
 use steadycat_store::Store;
 pub use steadycat_store::{CaseRow, EventFilter, Location, LocationError, Seq, WithheldCount, WithheldRow};
-pub use vitals::Vitals;
-pub use wallet::{LedgerEntry, Opened, OpeningBalance, Refusal, Request, Transacted};
+pub use storage::hashes::{Suppressible, SuppressionKey};
+pub use storage::log::Source;
+pub use storage::outcome::{Flag, Outcome, Resulting, Skip};
+pub use storage::series::{Counts, LATENCY_BOUNDS_MS, Series};
+pub use upkeep::{Alert, AlertKind, AlertNotice, Alerts, AuditEntry, Difference, Excess, Rebuilt, Repair, Volume};
+pub use wallets::{Opened, OpeningBalance, Refusal, Request, Transacted, parse_opening_balances};
+
+use crate::intake::Tail;
+use crate::settings::Settings;
 
 pub struct Engine {
     store: Store,
@@ -76,6 +68,7 @@ pub struct Engine {
     own: Config,
     settings: RwLock<Arc<Settings>>,
     clock: Clock,
+    tail: Mutex<Tail>,
     /// How many facts the next transaction takes on. It shrinks to single out one that cannot be applied.
     batch_limit: AtomicUsize,
 }
@@ -85,7 +78,7 @@ impl Engine {
     pub fn open(location: Location, own: Config, clock: Clock) -> Result<Self> {
         let store = Store::open(location)?;
         let settings = RwLock::new(Arc::new(store.snapshot(|db| Settings::provisional(db, &own))?));
-        let engine = Self { store, own, settings, clock, batch_limit: usize::MAX.into() };
+        let engine = Self { store, own, settings, clock, tail: Mutex::default(), batch_limit: usize::MAX.into() };
         engine.check_project()?;
         engine.upgrade()?;
         Ok(engine)

@@ -95,7 +95,7 @@ impl ReadBack {
         }
         let temporary = self.temporary_grants(items(active).collect(), &given, at).await?;
         let (trigger, balances) = (task.trigger.clone(), balances.map(into_balances));
-        let reading = Reading { trigger, asked_at, lists, observed, balances, temporary };
+        let reading = Reading { trigger, asked_at, lists, observed, balances, temporary, packs: None };
         Ok(Fact { at: Some(at), users, news: News::Read(Box::new(reading)) })
     }
 

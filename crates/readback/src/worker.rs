@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
-use steadycat_core::{Drift, Fact, News, Time, Urgency, UserId};
-use steadycat_engine::{Lane, ReadTask, Unread};
+use steadycat_core::{Drift, Fact, News, Time, Unread, Urgency, UserId};
+use steadycat_engine::{Lane, ReadTask};
 use steadycat_revenuecat::api::{ApiError, Listing};
 use steadycat_revenuecat::objects::Named;
 use tokio_util::sync::CancellationToken;

@@ -1,19 +1,16 @@
 //! The HTTP server and its background workers. It reaches the database only through the engine.
+//!
+//! `routes` and `dashboard` answer requests, and `workers` do what falls due. All three build on `app`, and no worker
+//! imports a route.
 
-mod alerting;
 mod app;
-mod applier;
-mod auth;
-mod batcher;
+mod bodies;
 mod dashboard;
-mod extract;
-mod listener;
+mod http;
 pub mod messenger;
-mod pace;
 mod problem;
 mod routes;
 pub mod settings;
-mod watch;
 mod workers;
 
 use std::net::SocketAddr;
@@ -24,9 +21,8 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::app::App;
-use crate::applier::Applier;
-use crate::auth::Credentials;
+use crate::app::{App, Applier, Credentials};
+use crate::http::listener;
 use crate::settings::{Settings, SettingsError};
 use crate::workers::Workers;
 

@@ -13,11 +13,11 @@ pub fn start_logging(default_level: &str) {
     // A log that cannot be written, as on a full disk, must not take the server with it.
     let logger =
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
-    if std::io::stderr().is_terminal() {
-        logger.with_target(false).init();
-    } else {
-        logger.json().flatten_event(true).init();
-    }
+    // Only the first call counts.
+    _ = match std::io::stderr().is_terminal() {
+        true => logger.with_target(false).try_init(),
+        false => logger.json().flatten_event(true).try_init(),
+    };
 }
 
 /// Prints to standard output. A reader that stops early, such as `head`, is no error.

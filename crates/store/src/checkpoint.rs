@@ -1,12 +1,12 @@
 //! Copies SQLite's write-ahead log into the database from a thread of its own, so that writers do not wait for it.
 
 use std::path::Path;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crate::driver::sqlite::Sqlite;
-use crate::driver::sqlite_writer::Writer;
+use crate::pool::SqliteWriter;
 use crate::{Db, Result};
 
 /// A longer log means fewer copies of the pages that keep changing.
@@ -17,7 +17,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(50);
 pub(crate) struct Checkpointer(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
 
 impl Checkpointer {
-    pub fn spawn(path: &Path, writer: Writer) -> Result<Self> {
+    pub fn spawn(path: &Path, writer: Arc<SqliteWriter>) -> Result<Self> {
         let mut db = Db::new(Sqlite::connect(path, 1024)?);
         let (stop, stopped) = mpsc::channel();
         let run = move || {
@@ -40,7 +40,7 @@ impl Drop for Checkpointer {
     }
 }
 
-fn checkpoint(db: &mut Db, writer: &Writer) -> Result<()> {
+fn checkpoint(db: &mut Db, writer: &SqliteWriter) -> Result<()> {
     const COPY: &str = "PRAGMA wal_checkpoint(PASSIVE)";
     let sizes = db.query::<(i64, (i64, i64))>("PRAGMA wal_checkpoint(NOOP)", &[])?;
     if sizes.iter().all(|&(_, (logged, copied))| logged < CHECKPOINT_AFTER_PAGES || logged == copied) {
@@ -49,6 +49,7 @@ fn checkpoint(db: &mut Db, writer: &Writer) -> Result<()> {
     // The log starts over only once all of it is copied. Each pass leaves less, and writers wait only for the last.
     db.execute(COPY, &[])?;
     db.execute(COPY, &[])?;
-    let _paused = writer.lock();
+    // A write of state holds a snapshot while it prepares, which would keep the log from starting over.
+    let _paused = (writer.state.lock(), writer.connection.lock());
     db.execute(COPY, &[])
 }

@@ -1,13 +1,31 @@
-//! Customers and the ids that name them.
+//! Customers' records and archives, and the ids that lead to them.
 
-use std::collections::HashMap;
-
-use crate::driver::{integer_key, row, values};
-use crate::{Db, Result};
+use crate::driver::{Dialect, integer_key, row, values};
+use crate::{Compressed, Db, Result};
 
 integer_key! {
     /// Internal, and never reused. A merge keeps the smaller one.
     CustomerId
+}
+
+integer_key! {
+    /// A customer's record, or one day of their archive.
+    PartId
+}
+
+impl PartId {
+    /// Day zero is the record itself.
+    pub fn new(customer: CustomerId, day: u16) -> Self {
+        Self(customer.0 << u16::BITS | i64::from(day))
+    }
+
+    pub fn customer(self) -> CustomerId {
+        CustomerId(self.0 >> u16::BITS)
+    }
+
+    pub fn day(self) -> u16 {
+        self.0 as u16
+    }
 }
 
 row! {
@@ -15,24 +33,49 @@ row! {
         pub id: CustomerId,
         pub production_version: i64,
         pub sandbox_version: i64,
-        pub state: String,
+        pub answer: String,
+        pub balances: String,
+        pub subscriptions: String,
+        pub state: Compressed,
+        pub wallet: Option<Compressed>,
     }
-}
-
-/// A customer with the versions and states of their purchases, consumables aside.
-#[derive(Debug, Clone)]
-pub struct Holder {
-    pub customer: CustomerRow,
-    pub purchases: Vec<(i64, String)>,
 }
 
 row! {
-    pub struct HolderRow {
-        pub customer: CustomerRow,
-        pub version: Option<i64>,
-        pub state: Option<String>,
+    pub struct VersionsRow {
+        pub id: CustomerId,
+        pub production: i64,
+        pub sandbox: i64,
+        pub answer: String,
     }
 }
+
+row! {
+    pub struct ArchiveRow {
+        pub id: PartId,
+        pub state: Compressed,
+        pub wallet: Option<Compressed>,
+    }
+}
+
+macro_rules! select_customers {
+    ($first:literal, $rest:literal) => {
+        concat!(
+            "SELECT ",
+            $first,
+            "id, production_version, sandbox_version, answer, balances, subscriptions, state, wallet
+             FROM steadycat.customers ",
+            $rest
+        )
+    };
+}
+
+/// Each takes the customer who is merged away, and the survivor.
+const HANDOVERS: [&str; 3] = [
+    "UPDATE steadycat.ledger SET customer = $2 WHERE customer = $1",
+    "UPDATE steadycat.transactions SET customer = $2 WHERE customer = $1",
+    "INSERT INTO steadycat.mentions SELECT $2, seq FROM steadycat.mentions WHERE customer = $1 ON CONFLICT DO NOTHING",
+];
 
 impl Db {
     pub fn customer_ids<'a>(
@@ -43,17 +86,38 @@ impl Db {
     }
 
     pub fn customers(&mut self, ids: impl IntoIterator<Item = CustomerId>) -> Result<Vec<CustomerRow>> {
+        self.query_keys(select_customers!("", "WHERE id {keys}"), ids)
+    }
+
+    pub fn customers_by_alias<'a>(
+        &mut self,
+        aliases: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Vec<(String, CustomerRow)>> {
+        let sql = select_customers!("alias, ", "JOIN steadycat.aliases ON customer = id WHERE alias {keys}");
+        self.query_keys(sql, aliases)
+    }
+
+    /// All that a check of access needs, by alias.
+    pub fn answers<'a>(&mut self, aliases: impl IntoIterator<Item = &'a str>) -> Result<Vec<(String, String)>> {
         self.query_keys(
-            "SELECT id, production_version, sandbox_version, state FROM steadycat.customers WHERE id {keys}",
+            "SELECT alias, answer FROM steadycat.aliases JOIN steadycat.customers ON id = customer WHERE alias {keys}",
+            aliases,
+        )
+    }
+
+    pub fn versions(&mut self, ids: impl IntoIterator<Item = CustomerId>) -> Result<Vec<VersionsRow>> {
+        self.query_keys(
+            "SELECT id, production_version, sandbox_version, answer FROM steadycat.customers WHERE id {keys}",
             ids,
         )
     }
 
-    pub fn customers_after(&mut self, after: CustomerId, limit: usize) -> Result<Vec<CustomerRow>> {
-        self.query(
-            "SELECT id, production_version, sandbox_version, state FROM steadycat.customers WHERE id > $1 ORDER BY id LIMIT $2",
-            &values![after, limit],
-        )
+    pub fn last_customer_id(&mut self) -> Result<CustomerId> {
+        self.number("SELECT max(id) FROM steadycat.customers", &[]).map(CustomerId)
+    }
+
+    pub fn customer_ids_after(&mut self, after: CustomerId, limit: usize) -> Result<Vec<CustomerId>> {
+        self.query("SELECT id FROM steadycat.customers WHERE id > $1 ORDER BY id LIMIT $2", &values![after, limit])
     }
 
     pub fn aliases_after(&mut self, after: &str, limit: usize) -> Result<Vec<(String, CustomerId)>> {
@@ -63,33 +127,25 @@ impl Db {
         )
     }
 
-    /// Everything that access depends on, by alias, in one statement so that it is from one moment.
-    pub fn holders<'a>(&mut self, aliases: impl IntoIterator<Item = &'a str>) -> Result<HashMap<String, Holder>> {
-        let rows: Vec<(String, HolderRow)> = self.query_keys(
-            "SELECT a.alias, c.id, c.production_version, c.sandbox_version, c.state, p.version, p.state
-             FROM steadycat.aliases a
-             JOIN steadycat.customers c ON c.id = a.customer
-             LEFT JOIN steadycat.purchases p ON p.customer = a.customer AND p.consumable = 0
-             WHERE a.alias {keys}",
-            aliases,
-        )?;
-        Ok(gather(rows))
-    }
-
-    pub fn holders_by_id(&mut self, ids: impl IntoIterator<Item = CustomerId>) -> Result<HashMap<CustomerId, Holder>> {
-        let sql = "SELECT c.id, c.id, c.production_version, c.sandbox_version, c.state, p.version, p.state
-             FROM steadycat.customers c
-             LEFT JOIN steadycat.purchases p ON p.customer = c.id AND p.consumable = 0
-             WHERE c.id {keys}";
-        self.query_keys(sql, ids).map(gather)
-    }
-
     pub fn save_customers(&mut self, customers: &[CustomerRow]) -> Result<()> {
         self.insert(
-            "INSERT INTO steadycat.customers (id, production_version, sandbox_version, state) {rows}
+            "INSERT INTO steadycat.customers
+             (id, production_version, sandbox_version, answer, balances, subscriptions, state, wallet) {rows}
              ON CONFLICT (id) DO UPDATE SET production_version = excluded.production_version,
-                 sandbox_version = excluded.sandbox_version, state = excluded.state",
-            customers.iter().map(|c| values![c.id, c.production_version, c.sandbox_version, &c.state]),
+                 sandbox_version = excluded.sandbox_version, answer = excluded.answer, balances = excluded.balances,
+                 subscriptions = excluded.subscriptions, state = excluded.state, wallet = excluded.wallet",
+            customers.iter().map(|c| {
+                values![
+                    c.id,
+                    c.production_version,
+                    c.sandbox_version,
+                    &c.answer,
+                    &c.balances,
+                    &c.subscriptions,
+                    &c.state,
+                    &c.wallet
+                ]
+            }),
         )
     }
 
@@ -104,25 +160,58 @@ impl Db {
         self.delete_keys("DELETE FROM steadycat.aliases WHERE alias {keys}", aliases)
     }
 
-    pub fn delete_customers(&mut self, ids: impl IntoIterator<Item = CustomerId>) -> Result<()> {
-        self.delete_keys("DELETE FROM steadycat.customers WHERE id {keys}", ids)
+    /// Deletes a record, and hands the rows beside it to `survivor`.
+    pub fn delete_customer(&mut self, id: CustomerId, survivor: Option<CustomerId>) -> Result<()> {
+        if let Some(survivor) = survivor {
+            HANDOVERS.into_iter().try_for_each(|sql| self.execute(sql, &values![id, survivor]))?;
+        }
+        self.execute("DELETE FROM steadycat.mentions WHERE customer = $1", &values![id])?;
+        self.execute("DELETE FROM steadycat.customers WHERE id = $1", &values![id])
     }
 
-    /// Hands every row of `absorbed` to `survivor`, aliases aside, and deletes it.
-    pub fn absorb_customer(&mut self, absorbed: CustomerId, survivor: CustomerId) -> Result<()> {
-        self.execute("UPDATE steadycat.purchases SET customer = $2 WHERE customer = $1", &values![absorbed, survivor])?;
-        self.delete_customers([absorbed])
+    pub fn archive_days(&mut self, ids: impl IntoIterator<Item = PartId>) -> Result<Vec<ArchiveRow>> {
+        self.query_keys("SELECT id, state, wallet FROM steadycat.archive WHERE id {keys}", ids)
     }
-}
 
-fn gather<Key: Eq + std::hash::Hash>(rows: Vec<(Key, HolderRow)>) -> HashMap<Key, Holder> {
-    let mut holders = HashMap::new();
-    for (key, HolderRow { customer, version, state }) in rows {
-        holders
-            .entry(key)
-            .or_insert_with(|| Holder { customer, purchases: Vec::new() })
-            .purchases
-            .extend(version.zip(state));
+    pub fn archives(&mut self, customers: impl IntoIterator<Item = CustomerId>) -> Result<Vec<ArchiveRow>> {
+        let sql = match self.driver().dialect() {
+            Dialect::Sqlite => "SELECT id, state, wallet FROM steadycat.archive WHERE id BETWEEN $1 AND $1 + 65535",
+            Dialect::Postgres => {
+                "SELECT id, state, wallet FROM unnest($1) AS first
+                 JOIN steadycat.archive ON id BETWEEN first AND first + 65535"
+            }
+        };
+        self.query_keys(sql, customers.into_iter().map(|customer| PartId::new(customer, 0)))
     }
-    holders
+
+    pub fn save_archive_days(&mut self, rows: &[ArchiveRow]) -> Result<()> {
+        self.insert(
+            "INSERT INTO steadycat.archive (id, state, wallet) {rows}
+             ON CONFLICT (id) DO UPDATE SET state = excluded.state, wallet = excluded.wallet",
+            rows.iter().map(|row| values![row.id, &row.state, &row.wallet]),
+        )
+    }
+
+    pub fn delete_archive_days(&mut self, ids: impl IntoIterator<Item = PartId>) -> Result<()> {
+        self.delete_keys("DELETE FROM steadycat.archive WHERE id {keys}", ids)
+    }
+
+    pub fn links(&mut self, hashes: impl IntoIterator<Item = i64>) -> Result<Vec<(i64, PartId)>> {
+        self.query_keys("SELECT hash, part FROM steadycat.links WHERE hash {keys}", hashes)
+    }
+
+    pub fn add_links(&mut self, links: &[(i64, PartId)]) -> Result<()> {
+        self.insert(
+            "INSERT INTO steadycat.links (hash, part) {rows} ON CONFLICT DO NOTHING",
+            links.iter().map(|&(hash, part)| values![hash, part]),
+        )
+    }
+
+    pub fn delete_links(&mut self, links: &[(i64, PartId)]) -> Result<()> {
+        let sql = match self.driver().dialect() {
+            Dialect::Sqlite => "DELETE FROM steadycat.links WHERE hash = $1 AND part = $2",
+            Dialect::Postgres => "DELETE FROM steadycat.links WHERE (hash, part) IN ({rows})",
+        };
+        self.insert(sql, links.iter().map(|&(hash, part)| values![hash, part]))
+    }
 }

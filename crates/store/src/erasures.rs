@@ -1,7 +1,7 @@
 //! Removing personal data, and remembering whose it was without their ids.
 
 use crate::driver::{Dialect, row, values};
-use crate::{Db, Lock, Result, Seq};
+use crate::{Compressed, CustomerId, Db, Lock, Result, Seq};
 
 row! {
     pub struct ErasureRow {
@@ -13,20 +13,11 @@ row! {
 }
 
 /// Each takes the old alias and the new.
-const RENAMES: [&str; 9] = [
-    "UPDATE steadycat.aliases SET alias = $2 WHERE alias = $1",
-    "UPDATE steadycat.balances SET alias = $2 WHERE alias = $1",
-    "UPDATE steadycat.transactions SET alias = $2 WHERE alias = $1",
+const RENAMES: [&str; 4] = [
     "UPDATE steadycat.cases SET alias = $2 WHERE alias = $1",
     "UPDATE steadycat.withheld SET alias = $2 WHERE alias = $1",
     "UPDATE steadycat.erasures SET alias = $2 WHERE alias = $1",
     "UPDATE steadycat.audit SET subject = $2 WHERE subject = $1",
-    // A detail may be someone's free text, and the key of an opening balance has the id in it.
-    "UPDATE steadycat.ledger SET alias = $2, detail = NULL,
-         reference = CASE WHEN reference LIKE 'opening/%' THEN NULL ELSE reference END WHERE alias = $1",
-    "UPDATE steadycat.lots SET alias = $2,
-         key = CASE WHEN key = 'opening/' || environment || '/' || $1 THEN 'opening/' || environment || '/' || $2 ELSE key END
-     WHERE alias = $1",
 ];
 
 impl Db {
@@ -58,13 +49,22 @@ impl Db {
         )
     }
 
-    /// In every column that holds an alias or, beside it, its hash. Stored JSON is the caller's to rewrite.
-    pub fn rename_alias(&mut self, (old, old_hash): (&str, i64), (new, new_hash): (&str, i64)) -> Result<()> {
-        RENAMES.into_iter().try_for_each(|sql| self.execute(sql, &values![old, new]))?;
-        self.execute("UPDATE steadycat.mentions SET user_hash = $2 WHERE user_hash = $1", &values![old_hash, new_hash])
+    /// Records and the ids that lead to them are the caller's to rewrite.
+    pub fn rename_alias(&mut self, old: &str, new: &str) -> Result<()> {
+        RENAMES.into_iter().try_for_each(|sql| self.execute(sql, &values![old, new]))
     }
 
-    pub fn set_result(&mut self, seq: Seq, result: &str) -> Result<()> {
+    /// Clears each entry's detail, which may be someone's free text, and each reference that starts with `prefix`.
+    pub fn redact_ledger(&mut self, customer: CustomerId, prefix: &str) -> Result<()> {
+        self.execute(
+            "UPDATE steadycat.ledger
+             SET detail = NULL, reference = CASE WHEN substr(reference, 1, length($2)) <> $2 THEN reference END
+             WHERE customer = $1",
+            &values![customer, prefix],
+        )
+    }
+
+    pub fn set_result(&mut self, seq: Seq, result: &Compressed) -> Result<()> {
         self.execute("UPDATE steadycat.outcomes SET result = $2 WHERE seq = $1", &values![seq, result])
     }
 
@@ -74,14 +74,5 @@ impl Db {
 
     pub fn delete_messages<'a>(&mut self, case_keys: impl IntoIterator<Item = &'a str>) -> Result<()> {
         self.delete_keys("DELETE FROM steadycat.messages WHERE case_key {keys}", case_keys)
-    }
-
-    /// With those of the facts' repeated deliveries.
-    pub fn delete_bodies(&mut self, seqs: &[Seq]) -> Result<()> {
-        self.delete_keys("DELETE FROM steadycat.bodies WHERE seq {keys}", seqs.iter().copied())?;
-        self.delete_keys(
-            "UPDATE steadycat.redeliveries SET differing_body = NULL WHERE seq {keys}",
-            seqs.iter().copied(),
-        )
     }
 }

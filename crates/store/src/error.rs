@@ -6,9 +6,8 @@ pub enum Error {
     /// Down, locked, out of space or refusing us. The same call may succeed later.
     #[error("the database is unavailable: {0}")]
     Unavailable(String),
-    /// Only from [`Store::write_patiently`](crate::Store::write_patiently).
-    #[error("another process wrote first")]
-    Overtaken,
+    #[error("a stored value cannot be decoded")]
+    Undecodable,
     #[error("the database refused a statement: {0}")]
     Statement(String),
     #[error(

@@ -15,8 +15,8 @@ const MIGRATIONS: &[Migration] = &[
         postgres: include_str!("../migrations/postgres/0001_initial.sql"),
     },
     Migration {
-        sqlite: include_str!("../migrations/sqlite/0002_payments.sql"),
-        postgres: include_str!("../migrations/postgres/0002_payments.sql"),
+        sqlite: include_str!("../migrations/sqlite/0002_records.sql"),
+        postgres: include_str!("../migrations/postgres/0002_records.sql"),
     },
 ];
 
@@ -40,6 +40,8 @@ pub(crate) fn run(store: &Store) -> Result<()> {
         let dialect = db.driver().dialect();
         // Another replica may have migrated while this one waited for the lock.
         let found = version(db)?;
+        // A server of format 1 finishes the writes that it has begun.
+        [Lock::State, Lock::Log, Lock::Outbox].into_iter().try_for_each(|lock| db.driver().also_lock(lock))?;
         if found == 0 {
             // CREATE SCHEMA IF NOT EXISTS needs a privilege that the owner of a schema made for them may lack.
             let schemas = "SELECT count(*) FROM pg_namespace WHERE nspname = '{schema}'";
@@ -49,21 +51,15 @@ pub(crate) fn run(store: &Store) -> Result<()> {
             db.execute("CREATE TABLE steadycat.migrations (version BIGINT PRIMARY KEY)", &[])?;
         }
         for (version, migration) in (1_i64..).zip(MIGRATIONS).filter(|&(version, _)| version > found) {
-            db.driver().script(if dialect == Dialect::Sqlite { migration.sqlite } else { migration.postgres })?;
+            db.run_script(migration.sqlite, migration.postgres)?;
             db.execute("INSERT INTO steadycat.migrations VALUES ($1)", &values![version])?;
         }
-        Ok(())
+        if found == 0 { db.drop_format_1_tables() } else { Ok(()) }
     })
 }
 
 fn version(db: &mut Db) -> Result<i64> {
-    let tables = match db.driver().dialect() {
-        Dialect::Sqlite => "SELECT count(*) FROM sqlite_schema WHERE name = 'migrations'",
-        Dialect::Postgres => {
-            "SELECT count(*) FROM pg_tables WHERE schemaname = '{schema}' AND tablename = 'migrations'"
-        }
-    };
-    if db.number(tables, &[])? == 0 {
+    if !db.has_table("migrations")? {
         return Ok(0);
     }
     match db.number("SELECT max(version) FROM steadycat.migrations", &[])? {

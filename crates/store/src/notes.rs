@@ -20,6 +20,10 @@ impl Db {
         Ok(self.query("SELECT value FROM steadycat.notes WHERE name = $1", &values![name])?.pop())
     }
 
+    pub fn delete_note(&mut self, name: &str) -> Result<()> {
+        self.execute("DELETE FROM steadycat.notes WHERE name = $1", &values![name])
+    }
+
     pub fn set_note(&mut self, name: &str, value: &str) -> Result<()> {
         self.insert(
             "INSERT INTO steadycat.notes (name, value) {rows} ON CONFLICT (name) DO UPDATE SET value = excluded.value",

@@ -1,8 +1,8 @@
-//! What became of each fact, which ones await another try, and which need an operator's eye.
+//! What became of each fact, and which need an operator's eye.
 
 use crate::driver::{row, values};
-use crate::facts::select_facts;
-use crate::{Db, EventKey, FactRow, Result, Seq};
+use crate::log::select_facts;
+use crate::{Compressed, Db, EventKey, FactRow, Result, Seq};
 
 row! {
     pub struct OutcomeRow {
@@ -13,7 +13,7 @@ row! {
         pub attempts: i64,
         pub applied_at: i64,
         /// The state that the fact resulted in.
-        pub result: Option<String>,
+        pub result: Option<Compressed>,
     }
 }
 
@@ -22,15 +22,8 @@ pub enum EventFilter {
     All,
     Failed,
     Flagged,
-}
-
-pub struct Unapplied {
-    /// Never tried.
-    pub new: i64,
-    /// Failed, and due to be tried again.
-    pub retrying: i64,
-    /// Settled once, and queued again by an operator.
-    pub reprocessing: i64,
+    /// The reads that found drift.
+    Drifted,
 }
 
 impl Db {
@@ -62,41 +55,37 @@ impl Db {
                 "WHERE seq IN (SELECT seq FROM steadycat.outcomes WHERE outcome = 'failed' AND seq < $1 ORDER BY seq DESC LIMIT $2)
                  ORDER BY seq DESC"
             ),
-            EventFilter::Flagged => {
-                select_facts!("WHERE key IN (SELECT key FROM steadycat.flags) AND seq + 0 < $1 ORDER BY seq + 0 DESC LIMIT $2")
-            }
+            EventFilter::Flagged => select_facts!(
+                "WHERE seq IN (SELECT (SELECT seq FROM steadycat.event_keys e WHERE e.key = f.key) FROM steadycat.flags f)
+                 AND seq + 0 < $1 ORDER BY seq + 0 DESC LIMIT $2"
+            ),
+            EventFilter::Drifted => select_facts!(
+                "WHERE seq IN (SELECT seq FROM steadycat.drifted WHERE seq < $1 ORDER BY seq DESC LIMIT $2) ORDER BY seq DESC"
+            ),
         };
         self.query(sql, &values![before, limit])
     }
 
-    pub fn schedule_retries(&mut self, retries: impl IntoIterator<Item = (Seq, i64)>) -> Result<()> {
-        self.insert(
-            "INSERT INTO steadycat.retries (seq, due_at) {rows} ON CONFLICT (seq) DO UPDATE SET due_at = excluded.due_at",
-            retries.into_iter().map(|(seq, due_at)| values![seq, due_at]),
+    /// Facts of our own making are not events.
+    pub fn count_events_after(&mut self, seq: Seq) -> Result<i64> {
+        self.number("SELECT count(*) FROM steadycat.log WHERE seq > $1 AND source <> 'internal'", &values![seq])
+    }
+
+    /// Of the facts in a queue of jobs, the events whose last attempt failed.
+    pub fn count_retried_events(&mut self, queue: &str) -> Result<i64> {
+        self.number(
+            "SELECT count(*) FROM steadycat.jobs j WHERE queue = $1
+             AND (SELECT outcome FROM steadycat.outcomes o WHERE o.seq = j.subject) = 'retried'
+             AND (SELECT source FROM steadycat.log f WHERE f.seq = j.subject) <> 'internal'",
+            &values![queue],
         )
     }
 
-    pub fn due_retries(&mut self, now: i64, limit: usize) -> Result<Vec<Seq>> {
-        self.query("SELECT seq FROM steadycat.retries WHERE due_at <= $1 ORDER BY seq LIMIT $2", &values![now, limit])
-    }
-
-    pub fn delete_retries(&mut self, seqs: impl IntoIterator<Item = Seq>) -> Result<()> {
-        self.delete_keys("DELETE FROM steadycat.retries WHERE seq {keys}", seqs)
-    }
-
-    pub fn count_unapplied(&mut self, applied: Seq) -> Result<Unapplied> {
-        let new = self.number(
-            "SELECT count(*) FROM steadycat.facts WHERE seq > $1 AND source <> 'internal'",
-            &values![applied],
-        )?;
-        let queued = self.number("SELECT count(*) FROM steadycat.retries", &[])?;
-        let retrying = self.number(
-            "SELECT count(*) FROM steadycat.retries r
-             WHERE (SELECT outcome FROM steadycat.outcomes o WHERE o.seq = r.seq) = 'retried'
-             AND (SELECT source FROM steadycat.facts f WHERE f.seq = r.seq) <> 'internal'",
-            &[],
-        )?;
-        Ok(Unapplied { new, retrying, reprocessing: queued - retrying })
+    pub fn add_drifted(&mut self, seqs: &[Seq]) -> Result<()> {
+        self.insert(
+            "INSERT INTO steadycat.drifted (seq) {rows} ON CONFLICT DO NOTHING",
+            seqs.iter().map(|&seq| values![seq]),
+        )
     }
 
     pub fn add_flags<'a>(&mut self, flags: impl IntoIterator<Item = (&'a EventKey, &'a str)>) -> Result<()> {

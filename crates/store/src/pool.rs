@@ -1,19 +1,22 @@
 //! Connections and transactions.
 
+use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
-use parking_lot::{FairMutex, Mutex};
+use parking_lot::FairMutex;
 
 use crate::checkpoint::Checkpointer;
 use crate::driver::postgres::Postgres;
 use crate::driver::sqlite::Sqlite;
-use crate::driver::sqlite_writer::{Writer, WriterTurn};
-use crate::turns::{Turn, Turns};
 use crate::{Db, Error, Location, Result, migrate};
 
-const MAX_IDLE_CONNECTIONS: usize = 6;
+/// With one for each lock, this bounds a process's connections to a server that the user's app may share.
+const MAX_READERS: u32 = 10;
+const READER_IDLE_LIMIT: Duration = Duration::from_mins(1);
+const PATIENCE: Duration = Duration::from_secs(30);
 const WRITER_CACHE_KIB: u32 = 24 * 1024;
-const READER_CACHE_KIB: u32 = 8 * 1024;
+const READER_CACHE_KIB: u32 = 4 * 1024;
 
 /// What a write transaction has to itself, across all processes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,39 +29,65 @@ pub enum Lock {
     /// Notes, which are too small to wait for either.
     Notes = 3,
     Outbox = 4,
-    Views = 5,
 }
 
 impl Lock {
-    pub(crate) const COUNT: usize = Self::Views as usize + 1;
+    const COUNT: usize = Self::Outbox as usize + 1;
 }
 
 pub struct Store {
     location: Location,
-    idle: Mutex<Vec<Db>>,
-    turns: Turns,
-    sqlite: Option<SqliteWriting>,
+    readers: r2d2::Pool<Slots>,
+    /// Writers queue here for their lock, and not on a connection each, so a slow one cannot starve the readers.
+    writers: [FairMutex<Slot>; Lock::COUNT],
+    sqlite: Option<(Arc<SqliteWriter>, Checkpointer)>,
 }
 
-struct SqliteWriting {
-    writer: Writer,
-    /// Keeps this process's other state transactions out of a patient one's gaps.
-    state: FairMutex<()>,
-    _checkpointer: Checkpointer,
+/// Its holder makes the connection, and so learns at once why that fails.
+type Slot = Option<Db>;
+
+struct Slots;
+
+impl r2d2::ManageConnection for Slots {
+    type Connection = Slot;
+    type Error = Infallible;
+
+    fn connect(&self) -> Result<Slot, Infallible> {
+        Ok(None)
+    }
+
+    fn is_valid(&self, _: &mut Slot) -> Result<(), Infallible> {
+        Ok(())
+    }
+
+    fn has_broken(&self, _: &mut Slot) -> bool {
+        false
+    }
+}
+
+/// SQLite has one writer, so all of a process's writes share a connection. Both locks are fair.
+pub(crate) struct SqliteWriter {
+    /// Held throughout a write of state, also while that only reads.
+    pub state: FairMutex<()>,
+    pub connection: FairMutex<Db>,
 }
 
 impl Store {
     /// Creates or migrates the database.
     pub fn open(location: Location) -> Result<Self> {
-        let mut store = Self { location, idle: Mutex::default(), turns: Turns::default(), sqlite: None };
+        let readers =
+            r2d2::Pool::builder().max_size(MAX_READERS).min_idle(Some(0)).idle_timeout(Some(READER_IDLE_LIMIT));
+        let readers = readers.connection_timeout(PATIENCE).build_unchecked(Slots);
+        let mut store = Self { location, readers, writers: Default::default(), sqlite: None };
         if let Location::Sqlite(path) = &store.location {
             Sqlite::create(path)?;
         }
         migrate::run(&store)?;
+        store.writers = Default::default();
         if let Location::Sqlite(path) = &store.location {
-            let writer = Arc::new(FairMutex::new(Sqlite::connect(path, WRITER_CACHE_KIB)?));
-            let _checkpointer = Checkpointer::spawn(path, writer.clone())?;
-            store.sqlite = Some(SqliteWriting { writer, state: FairMutex::default(), _checkpointer });
+            let connection = FairMutex::new(Db::new(Sqlite::connect(path, WRITER_CACHE_KIB)?));
+            let writer = Arc::new(SqliteWriter { state: FairMutex::default(), connection });
+            store.sqlite = Some((writer.clone(), Checkpointer::spawn(path, writer)?));
         }
         Ok(store)
     }
@@ -69,79 +98,69 @@ impl Store {
 
     /// For statements that need not see the same moment as each other. `work` may run twice.
     pub fn read<T>(&self, mut work: impl FnMut(&mut Db) -> Result<T>) -> Result<T> {
-        let _turn = self.turn(None)?;
-        let (db, value) = self.start(&mut work)?;
-        self.release(db);
+        let mut slot = self.readers.get().map_err(|_| none_free())?;
+        let (db, value) = self.start(&mut slot, &mut work)?;
+        *slot = Some(db);
         Ok(value)
     }
 
     /// Reads from one moment.
     pub fn snapshot<T, E: From<Error>>(&self, work: impl FnOnce(&mut Db) -> Result<T, E>) -> Result<T, E> {
-        self.pooled_transaction(None, work)
+        self.transaction(&mut *self.readers.get().map_err(|_| none_free())?, None, work)
     }
 
     /// Returns `Ok` only after a durable commit.
     pub fn write<T, E: From<Error>>(&self, lock: Lock, work: impl FnOnce(&mut Db) -> Result<T, E>) -> Result<T, E> {
-        self.write_with(lock, false, work)
+        let Some((writer, _)) = &self.sqlite else {
+            let mut slot = self.writers[lock as usize].try_lock_for(PATIENCE).ok_or_else(none_free)?;
+            return self.transaction(&mut slot, Some(lock), work);
+        };
+        let _state = (lock == Lock::State).then(|| writer.state.lock());
+        writer.transaction(work)
     }
 
-    /// A write of state that lets facts be appended while it reads and computes. It may fail with
-    /// [`Error::Overtaken`], having written nothing; [`Store::write`] never does.
-    pub fn write_patiently<T, E: From<Error>>(&self, work: impl FnOnce(&mut Db) -> Result<T, E>) -> Result<T, E> {
-        self.write_with(Lock::State, true, work)
-    }
-
-    /// Runs a write of state, and rolls it back.
-    pub fn rehearse<T, E: From<Error>>(&self, work: impl FnOnce(&mut Db) -> Result<T, E>) -> Result<T, E> {
-        let mut outcome = None;
-        let undone = self.write(Lock::State, |db| {
-            outcome = Some(work(db));
-            Err::<T, _>(Error::Overtaken)
-        });
-        outcome.unwrap_or_else(|| Ok(undone?))
-    }
-
-    fn write_with<T, E: From<Error>>(
+    /// A write of state that lets facts be appended while it reads and computes. `prepare` must write nothing, and
+    /// may run twice.
+    pub fn update<Prepared, T, E: From<Error>>(
         &self,
-        lock: Lock,
-        patient: bool,
-        work: impl FnOnce(&mut Db) -> Result<T, E>,
+        mut prepare: impl FnMut(&mut Db) -> Result<Prepared, E>,
+        save: impl FnOnce(&mut Db, Prepared) -> Result<T, E>,
     ) -> Result<T, E> {
-        let Some(sqlite) = &self.sqlite else { return self.pooled_transaction(Some(lock), work) };
-        let _state = (lock == Lock::State).then(|| sqlite.state.lock());
-        let mut db = Db::new(WriterTurn::new(sqlite.writer.clone(), patient));
-        let value = work(&mut db)?;
-        db.driver().commit()?;
-        Ok(value)
+        let Some((writer, _)) = &self.sqlite else {
+            return self.write(Lock::State, |db| prepare(db).and_then(|prepared| save(db, prepared)));
+        };
+        let _state = writer.state.lock();
+        let commits_before = writer.connection.lock().others_commits()?;
+        let prepared = self.snapshot(&mut prepare)?;
+        writer.transaction(|db| {
+            // Another process has written meanwhile, perhaps state.
+            let prepared = if db.others_commits()? == commits_before { prepared } else { prepare(db)? };
+            save(db, prepared)
+        })
     }
 
     /// The connection is kept only once it is known to be outside a transaction. After a panic or a failure it is
     /// dropped, which rolls back.
-    fn pooled_transaction<T, E: From<Error>>(
+    fn transaction<T, E: From<Error>>(
         &self,
+        slot: &mut Slot,
         lock: Option<Lock>,
         work: impl FnOnce(&mut Db) -> Result<T, E>,
     ) -> Result<T, E> {
-        let _turn = self.turn(lock)?;
-        let (mut db, ()) = self.start(&mut |db| db.driver().begin(lock))?;
+        let (mut db, ()) = self.start(slot, &mut |db| db.driver().begin(lock))?;
         let result = work(&mut db);
         if result.is_ok() {
             db.driver().commit()?;
         } else if db.driver().rollback().is_err() {
             return result;
         }
-        self.release(db);
+        *slot = Some(db);
         result
     }
 
-    fn turn(&self, lock: Option<Lock>) -> Result<Option<Turn<'_>>> {
-        self.sqlite.is_none().then(|| self.turns.take(lock)).transpose()
-    }
-
     /// Takes a connection and runs its first statement. Idle ones die with their server, so a new one gets a second try.
-    fn start<T>(&self, first: &mut impl FnMut(&mut Db) -> Result<T>) -> Result<(Db, T)> {
-        let idle = self.idle.lock().pop();
-        if let Some(mut db) = idle {
+    fn start<T>(&self, slot: &mut Slot, first: &mut impl FnMut(&mut Db) -> Result<T>) -> Result<(Db, T)> {
+        if let Some(mut db) = slot.take() {
             match first(&mut db) {
                 Err(Error::Unavailable(_)) if self.sqlite.is_none() => {}
                 result => return Ok((db, result?)),
@@ -153,11 +172,26 @@ impl Store {
         };
         first(&mut db).map(|value| (db, value))
     }
+}
 
-    fn release(&self, db: Db) {
-        let mut idle = self.idle.lock();
-        if idle.len() < MAX_IDLE_CONNECTIONS {
-            idle.push(db);
-        }
+fn none_free() -> Error {
+    Error::Unavailable(format!("no connection was free within {PATIENCE:?}"))
+}
+
+impl SqliteWriter {
+    fn transaction<T, E: From<Error>>(&self, work: impl FnOnce(&mut Db) -> Result<T, E>) -> Result<T, E> {
+        // After a commit there is nothing to roll back. After a failure or a panic, this frees the file.
+        let mut db = scopeguard::guard(self.connection.lock(), |mut db| _ = db.driver().rollback());
+        db.driver().begin(Some(Lock::State))?;
+        let value = work(&mut db)?;
+        db.driver().commit()?;
+        Ok(value)
+    }
+}
+
+impl Db {
+    /// A number that SQLite changes whenever another connection commits.
+    fn others_commits(&mut self) -> Result<i64> {
+        self.number("PRAGMA data_version", &[])
     }
 }

@@ -1,7 +1,7 @@
 //! Recovery cases, their messages, and who may be contacted where.
 
 use crate::driver::{row, values};
-use crate::{CustomerId, Db, Result};
+use crate::{Db, Result};
 
 row! {
     pub struct CaseRow {
@@ -70,37 +70,6 @@ impl Db {
 
     pub fn cases<'a>(&mut self, keys: impl IntoIterator<Item = &'a str>) -> Result<Vec<CaseRow>> {
         self.query_keys(select_cases!("WHERE key {keys}"), keys)
-    }
-
-    /// An earlier review that is already asked for stays.
-    pub fn request_reviews(&mut self, reviews: impl IntoIterator<Item = (CustomerId, i64)>) -> Result<()> {
-        self.insert(
-            "INSERT INTO steadycat.reviews AS r (customer, due_at) {rows}
-             ON CONFLICT (customer) DO UPDATE SET due_at = excluded.due_at WHERE excluded.due_at < r.due_at",
-            reviews.into_iter().map(|(customer, due_at)| values![customer, due_at]),
-        )
-    }
-
-    pub fn due_reviews(&mut self, now: i64, limit: usize) -> Result<Vec<CustomerId>> {
-        self.query(
-            "SELECT customer FROM steadycat.reviews WHERE due_at <= $1 ORDER BY due_at LIMIT $2",
-            &values![now, limit],
-        )
-    }
-
-    pub fn review_times(&mut self, customers: impl IntoIterator<Item = CustomerId>) -> Result<Vec<(CustomerId, i64)>> {
-        self.query_keys("SELECT customer, due_at FROM steadycat.reviews WHERE customer {keys}", customers)
-    }
-
-    pub fn delete_reviews(&mut self, customers: impl IntoIterator<Item = CustomerId>) -> Result<()> {
-        self.delete_keys("DELETE FROM steadycat.reviews WHERE customer {keys}", customers)
-    }
-
-    pub fn hasten_reviews(&mut self, due_by: i64, now: i64) -> Result<()> {
-        self.execute(
-            "UPDATE steadycat.reviews SET due_at = $2 WHERE due_at > $2 AND due_at <= $1",
-            &values![due_by, now],
-        )
     }
 
     pub fn save_cases(&mut self, rows: &[CaseRow]) -> Result<()> {

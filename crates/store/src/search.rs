@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use crate::driver::{row, values};
-use crate::facts::select_facts;
-use crate::{Db, EventKey, FactRow, MessageRow, Result, Seq};
+use crate::log::select_facts;
+use crate::{Db, FactRow, MessageRow, Result, Seq};
 
 row! {
     pub struct FailureRow {
@@ -36,10 +36,6 @@ impl Db {
         self.query(sql, &values![seqs.start, seqs.end, environment, type_name, outcome, limit])
     }
 
-    pub fn event_type(&mut self, key: &EventKey) -> Result<Option<String>> {
-        Ok(self.query("SELECT type FROM steadycat.facts WHERE key = $1", &values![key])?.pop())
-    }
-
     /// Of the newest `limit` failed events, the commonest cause first.
     pub fn failures_by_cause(&mut self, limit: usize) -> Result<Vec<FailureRow>> {
         self.query(
@@ -64,24 +60,6 @@ impl Db {
 
     pub fn aliases_with_email(&mut self, email: &str, limit: usize) -> Result<Vec<String>> {
         self.query("SELECT alias FROM steadycat.contacts WHERE email = $1 LIMIT $2", &values![email, limit])
-    }
-
-    pub fn save_renewals(&mut self, renewals: impl IntoIterator<Item = (i64, Option<i64>)>) -> Result<()> {
-        self.insert(
-            "INSERT INTO steadycat.renewals (hash, due_at) {rows} ON CONFLICT (hash) DO UPDATE SET due_at = excluded.due_at",
-            renewals.into_iter().map(|(hash, due_at)| values![hash, due_at]),
-        )
-    }
-
-    pub fn count_renewals_due(&mut self, times: Range<i64>) -> Result<i64> {
-        self.number(
-            "SELECT count(*) FROM steadycat.renewals WHERE due_at >= $1 AND due_at < $2",
-            &values![times.start, times.end],
-        )
-    }
-
-    pub fn count_scheduled_reads(&mut self) -> Result<i64> {
-        self.number("SELECT count(*) FROM steadycat.read_schedule", &[])
     }
 
     /// Newest first, among the latest 2,000 of both environments.

@@ -38,12 +38,19 @@ impl Db {
         Ok(ends.and_then(|(first, last)| first.zip(last)))
     }
 
-    /// The latest slots up to `through` that have a label like either pattern.
-    pub fn slots_like(&mut self, name: &str, through: i64, patterns: [&str; 2], limit: usize) -> Result<Vec<i64>> {
+    /// The latest slots up to `through` that have either label. Each is given in its three parts, where `None` is any.
+    pub fn slots_with(
+        &mut self,
+        name: &str,
+        through: i64,
+        labels: [[Option<&str>; 3]; 2],
+        limit: usize,
+    ) -> Result<Vec<i64>> {
+        let patterns = labels.map(|parts| parts.map(|part| part.unwrap_or("%")).join("/"));
         self.query(
             "SELECT DISTINCT slot FROM steadycat.series
              WHERE name = $1 AND slot <= $2 AND (label LIKE $3 OR label LIKE $4) ORDER BY slot DESC LIMIT $5",
-            &values![name, through, patterns[0], patterns[1], limit],
+            &values![name, through, &patterns[0], &patterns[1], limit],
         )
     }
 

@@ -2,6 +2,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use rusqlite::types::Value;
+use steadycat_store::{Compressed, Dictionary};
 use tempfile::TempDir;
 
 use crate::cluster::{Cluster, psql};
@@ -49,6 +50,37 @@ impl TestDatabase {
         self.sql(size).parse().unwrap()
     }
 
+    /// Every value in every table, decompressed.
+    pub fn dump(&self) -> String {
+        let tables = match self.is_sqlite() {
+            true => "SELECT name FROM sqlite_schema WHERE type = 'table'",
+            false => "SELECT tablename FROM pg_tables WHERE schemaname = 'steadycat'",
+        };
+        let rows: Vec<_> = self.sql(tables).lines().map(|table| self.sql(&format!("SELECT * FROM {table}"))).collect();
+        rows.join("\n").split(['|', '\n']).map(|cell| format!("|{}", readable(cell))).collect()
+    }
+
+    /// `text` compressed, as a literal of SQL.
+    pub fn compressed(&self, text: &str) -> String {
+        let digits = hex::encode(Compressed::new(Dictionary::Record, text.as_bytes()).0);
+        if self.is_sqlite() { format!("X'{digits}'") } else { format!("'\\x{digits}'") }
+    }
+
+    /// Changes the JSON in a compressed column of each row.
+    pub fn edit(&self, table: &str, column: &str, edit: impl Fn(&mut serde_json::Value)) {
+        for row in self.sql(&format!("SELECT id, {column} FROM {table} WHERE {column} IS NOT NULL")).lines() {
+            let (id, cell) = row.split_once('|').unwrap();
+            let mut value = serde_json::from_str(&readable(cell)).unwrap();
+            edit(&mut value);
+            self.sql(&format!("UPDATE {table} SET {column} = {} WHERE id = {id}", self.compressed(&value.to_string())));
+        }
+    }
+
+    pub fn lose_purchases(&self) {
+        self.edit("customers", "state", |state| state["purchases"] = serde_json::json!([]));
+        self.sql("UPDATE customers SET answer = replace(answer, 'true', 'false')");
+    }
+
     /// Runs one statement behind the product's back. Rows come back as lines, with `|` between columns.
     pub fn sql(&self, sql: &str) -> String {
         let Some(path) = self.url.strip_prefix("sqlite://") else {
@@ -61,11 +93,17 @@ impl TestDatabase {
             Value::Null => String::new(),
             Value::Integer(number) => number.to_string(),
             Value::Text(text) => text,
-            other => format!("{other:?}"),
+            Value::Blob(bytes) => format!("\\x{}", hex::encode(bytes)),
+            Value::Real(number) => number.to_string(),
         };
         let lines = statement.query_map([], |row| {
             Ok((0..columns).map(|column| cell(row.get_unwrap(column))).collect::<Vec<_>>().join("|"))
         });
         lines.unwrap().map(Result::unwrap).collect::<Vec<_>>().join("\n")
     }
+}
+
+fn readable(cell: &str) -> String {
+    let Some(Ok(bytes)) = cell.strip_prefix("\\x").map(hex::decode) else { return cell.into() };
+    String::from_utf8_lossy(&Compressed(bytes.clone()).decompress().unwrap_or(bytes)).into()
 }

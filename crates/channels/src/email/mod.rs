@@ -16,7 +16,7 @@ pub use address::{EmailAddress, InvalidEmailAddress};
 pub use message::Email;
 use server::Server;
 
-use crate::Outcome;
+use crate::SendResult;
 use crate::setup::{SetupError, invalid};
 
 const APPLE_PRIVATE_RELAY: &str = "privaterelay.appleid.com";
@@ -49,15 +49,15 @@ impl Mailer {
         self.from.name.as_deref()
     }
 
-    pub async fn send(&self, email: &Email<'_>, now_seconds: i64) -> Outcome {
+    pub async fn send(&self, email: &Email<'_>, now_seconds: i64) -> SendResult {
         let message = match email.format(&self.from, now_seconds) {
             Ok(message) => message,
-            Err(error) => return Outcome::Rejected { cause: format!("cannot write the email: {error}") },
+            Err(error) => return SendResult::Rejected { cause: format!("cannot write the email: {error}") },
         };
         match session::deliver(&self.server, &self.from.email, &email.to.0, &message).await {
             // Apple gives an unregistered sender the same 5.1.1 as a dead address.
-            Outcome::Unreachable { cause } if email.to.0.domain() == APPLE_PRIVATE_RELAY => {
-                Outcome::temporary(format!("{cause}: check that `from` is registered with Apple's private relay"))
+            SendResult::Unreachable { cause } if email.to.0.domain() == APPLE_PRIVATE_RELAY => {
+                SendResult::temporary(format!("{cause}: check that `from` is registered with Apple's private relay"))
             }
             outcome => outcome,
         }

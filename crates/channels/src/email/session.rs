@@ -13,14 +13,14 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::server::{Security, Server};
 use super::verdict::{self, Step};
-use crate::Outcome;
+use crate::SendResult;
 
 const PREPARATION: Duration = Duration::from_secs(12);
 /// A budget of its own, so that a slow start cannot turn the handover into an unknown.
 const HANDOVER: Duration = Duration::from_secs(17);
 const FAREWELL: Duration = Duration::from_secs(1);
 
-pub(super) async fn deliver(server: &Server, from: &Address, to: &Address, message: &[u8]) -> Outcome {
+pub(super) async fn deliver(server: &Server, from: &Address, to: &Address, message: &[u8]) -> SendResult {
     converse(server, from, async |connection, deadline| {
         attempt(Step::Recipient, deadline, connection.command(Rcpt::new(to.clone(), Vec::new()))).await?;
         attempt(Step::Data, deadline, connection.command(Data)).await?;
@@ -29,7 +29,7 @@ pub(super) async fn deliver(server: &Server, from: &Address, to: &Address, messa
     .await
 }
 
-pub(super) async fn rehearse(server: &Server, from: &Address) -> Outcome {
+pub(super) async fn rehearse(server: &Server, from: &Address) -> SendResult {
     converse(server, from, async |_, _| Ok(())).await
 }
 
@@ -37,8 +37,8 @@ pub(super) async fn rehearse(server: &Server, from: &Address) -> Outcome {
 async fn converse(
     server: &Server,
     from: &Address,
-    rest: impl AsyncFnOnce(&mut AsyncSmtpConnection, Instant) -> Result<(), Outcome>,
-) -> Outcome {
+    rest: impl AsyncFnOnce(&mut AsyncSmtpConnection, Instant) -> Result<(), SendResult>,
+) -> SendResult {
     let deadline = Instant::now() + PREPARATION;
     let mut connection = match open(server, from, deadline).await {
         Ok(connection) => connection,
@@ -47,10 +47,10 @@ async fn converse(
     let result = rest(&mut connection, deadline).await;
     // The outcome is settled, however the goodbye goes.
     let _ = timeout(FAREWELL, connection.abort()).await;
-    result.err().unwrap_or(Outcome::Accepted)
+    result.err().unwrap_or(SendResult::Accepted)
 }
 
-async fn open(server: &Server, from: &Address, deadline: Instant) -> Result<AsyncSmtpConnection, Outcome> {
+async fn open(server: &Server, from: &Address, deadline: Instant) -> Result<AsyncSmtpConnection, SendResult> {
     let hello = ClientId::Domain(from.domain().into());
     let tls_from_the_start = if let Security::Tls(tls) = &server.security { Some(tls.clone()) } else { None };
     let address = (server.host.as_str(), server.port);
@@ -66,7 +66,11 @@ async fn open(server: &Server, from: &Address, deadline: Instant) -> Result<Asyn
     Ok(connection)
 }
 
-async fn attempt<T>(step: Step, deadline: Instant, work: impl Future<Output = Result<T, Error>>) -> Result<T, Outcome> {
+async fn attempt<T>(
+    step: Step,
+    deadline: Instant,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, SendResult> {
     match timeout_at(deadline, work).await {
         Ok(result) => result.map_err(|error| verdict::failed(step, &error)),
         Err(_) => Err(verdict::interrupted(step, "timed out")),

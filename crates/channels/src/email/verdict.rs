@@ -4,7 +4,7 @@ use std::error::Error as _;
 
 use lettre::transport::smtp::Error;
 
-use crate::Outcome;
+use crate::SendResult;
 
 /// Bad mailbox, domain or syntax, moved away, and a domain that takes no mail (RFC 3463, RFC 7505).
 const BAD_RECIPIENT_STATUSES: [&str; 5] = ["5.1.1", "5.1.2", "5.1.3", "5.1.6", "5.1.10"];
@@ -39,7 +39,7 @@ impl Step {
     }
 }
 
-pub(super) fn failed(step: Step, error: &Error) -> Outcome {
+pub(super) fn failed(step: Step, error: &Error) -> SendResult {
     match error.status() {
         Some(code) => refused(step, code.into(), &error.source().map(ToString::to_string).unwrap_or_default()),
         // This error may quote the server, and the server may quote an address.
@@ -48,12 +48,12 @@ pub(super) fn failed(step: Step, error: &Error) -> Outcome {
     }
 }
 
-pub(super) fn interrupted(step: Step, how: &str) -> Outcome {
+pub(super) fn interrupted(step: Step, how: &str) -> SendResult {
     let cause = format!("SMTP failed at {}: {how}", step.name());
-    if step == Step::Message { Outcome::Unknown { cause } } else { Outcome::temporary(cause) }
+    if step == Step::Message { SendResult::Unknown { cause } } else { SendResult::temporary(cause) }
 }
 
-fn refused(step: Step, code: u16, reply: &str) -> Outcome {
+fn refused(step: Step, code: u16, reply: &str) -> SendResult {
     let status = reply.split_whitespace().next().filter(|word| is_enhanced_status(word));
     let codes = status.map_or(code.to_string(), |status| format!("{code} {status}"));
     let cause = format!("the mail server refused {} with {codes}", step.name());
@@ -69,11 +69,11 @@ fn refused(step: Step, code: u16, reply: &str) -> Outcome {
     let is_closed_mailbox = status.is_some_and(|status| status.starts_with("5.2."));
 
     match step {
-        _ if code < 500 || code == 530 || says(&OUR_FAULT_PHRASES) => Outcome::temporary(cause),
-        Step::Recipient | Step::Message if is_bad_recipient => Outcome::Unreachable { cause },
-        Step::Recipient if is_closed_mailbox => Outcome::Rejected { cause },
-        Step::Message => Outcome::Rejected { cause },
-        _ => Outcome::temporary(cause),
+        _ if code < 500 || code == 530 || says(&OUR_FAULT_PHRASES) => SendResult::temporary(cause),
+        Step::Recipient | Step::Message if is_bad_recipient => SendResult::Unreachable { cause },
+        Step::Recipient if is_closed_mailbox => SendResult::Rejected { cause },
+        Step::Message => SendResult::Rejected { cause },
+        _ => SendResult::temporary(cause),
     }
 }
 

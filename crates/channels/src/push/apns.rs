@@ -12,7 +12,7 @@ use serde_json::json;
 use url::Url;
 
 use super::{ApnsToken, Push, TIME_TO_LIVE_SECONDS, describe, is_identifier, unless_from_gateway};
-use crate::Outcome;
+use crate::SendResult;
 use crate::http::{self, Answer};
 use crate::setup::{SetupError, invalid, read_setting};
 
@@ -81,9 +81,9 @@ impl Apns {
         Ok(Self { client, origin, settings: settings.clone(), key, token: Mutex::default() })
     }
 
-    pub async fn send(&self, to: &ApnsToken, push: &Push<'_>, now_seconds: i64) -> Outcome {
+    pub async fn send(&self, to: &ApnsToken, push: &Push<'_>, now_seconds: i64) -> SendResult {
         let Ok(jwt) = self.provider_token(now_seconds) else {
-            return Outcome::temporary("cannot sign the APNs provider token");
+            return SendResult::temporary("cannot sign the APNs provider token");
         };
         let mut payload = json!({ "aps": { "alert": { "title": push.title, "body": push.body } } });
         if let Some(url) = push.url {
@@ -132,16 +132,16 @@ fn sign(settings: &ApnsSettings, key: &EncodingKey, now_seconds: i64) -> Result<
     jsonwebtoken::encode(&header, &json!({ "iss": settings.team_id, "iat": now_seconds }), key).map(Into::into)
 }
 
-fn judge(answer: &Answer) -> Outcome {
+fn judge(answer: &Answer) -> SendResult {
     if answer.status == StatusCode::OK {
-        return Outcome::Accepted;
+        return SendResult::Accepted;
     }
     let body = answer.json();
     let reason = body["reason"].as_str().unwrap_or_default();
     let cause = describe("APNs", answer, reason);
     match reason {
-        "Unregistered" | "ExpiredToken" => Outcome::Unreachable { cause },
-        "PayloadTooLarge" | "PayloadEmpty" | "BadCollapseId" => Outcome::Rejected { cause },
+        "Unregistered" | "ExpiredToken" => SendResult::Unreachable { cause },
+        "PayloadTooLarge" | "PayloadEmpty" | "BadCollapseId" => SendResult::Rejected { cause },
         // Good tokens get these two answers when our settings are wrong.
         "BadDeviceToken" => answer.temporary(format!("{cause}: if every token fails, check `environment`")),
         "DeviceTokenNotForTopic" => answer.temporary(format!("{cause}: if every token fails, check `topic`")),

@@ -12,7 +12,7 @@ use url::Url;
 use super::service_account::ServiceAccount;
 use super::{FcmToken, Push, TIME_TO_LIVE_SECONDS, describe, unless_from_gateway};
 use crate::http::{self, Answer};
-use crate::{Outcome, SetupError};
+use crate::{SendResult, SetupError};
 
 const ORIGIN: &str = "https://fcm.googleapis.com";
 /// What Google asks for when a 429 names no delay.
@@ -43,7 +43,7 @@ impl Fcm {
         Ok(Self { client, send_url: format!("{origin}/v1/projects/{}/messages:send", account.project_id), account })
     }
 
-    pub async fn send(&self, to: &FcmToken, push: &Push<'_>, now_seconds: i64) -> Outcome {
+    pub async fn send(&self, to: &FcmToken, push: &Push<'_>, now_seconds: i64) -> SendResult {
         self.post(&message(to, push, now_seconds), now_seconds)
             .await
             .map_or_else(|outcome| outcome, |answer| judge(&answer))
@@ -58,7 +58,7 @@ impl Fcm {
             .map_err(|outcome| outcome.cause().unwrap_or_default().into())
     }
 
-    async fn post(&self, message: &Value, now_seconds: i64) -> Result<Answer, Outcome> {
+    async fn post(&self, message: &Value, now_seconds: i64) -> Result<Answer, SendResult> {
         let token = self.account.access_token(now_seconds).await?;
         let request = self.client.post(&self.send_url).bearer_auth(token.expose_secret());
         let answer = http::exchange("FCM", request.json(&json!({ "message": message })), now_seconds).await?;
@@ -86,9 +86,9 @@ fn message(to: &FcmToken, push: &Push<'_>, now_seconds: i64) -> Value {
     message
 }
 
-fn judge(answer: &Answer) -> Outcome {
+fn judge(answer: &Answer) -> SendResult {
     if answer.status == StatusCode::OK {
-        return Outcome::Accepted;
+        return SendResult::Accepted;
     }
     let error = &answer.json()["error"];
     let code = items(&error["details"]).find_map(|detail| detail["errorCode"].as_str());
@@ -96,11 +96,11 @@ fn judge(answer: &Answer) -> Outcome {
     let cause = describe("FCM", answer, code);
     match code {
         // Not any 404: a wrong project is one too.
-        "UNREGISTERED" => Outcome::Unreachable { cause },
-        "INVALID_ARGUMENT" if blames_token(error) => Outcome::Unreachable { cause },
-        "INVALID_ARGUMENT" => Outcome::Rejected { cause },
+        "UNREGISTERED" => SendResult::Unreachable { cause },
+        "INVALID_ARGUMENT" if blames_token(error) => SendResult::Unreachable { cause },
+        "INVALID_ARGUMENT" => SendResult::Rejected { cause },
         _ if answer.status == StatusCode::TOO_MANY_REQUESTS => {
-            Outcome::Temporary { cause, retry_after: answer.retry_after.or(Some(QUOTA_DELAY)) }
+            SendResult::Temporary { cause, retry_after: answer.retry_after.or(Some(QUOTA_DELAY)) }
         }
         _ => unless_from_gateway(answer, cause),
     }

@@ -14,7 +14,7 @@ pub use apns::{Apns, ApnsEnvironment, ApnsSettings};
 pub use fcm::{Fcm, FcmSettings};
 pub use token::{ApnsToken, FcmToken, InvalidPushToken};
 
-use crate::Outcome;
+use crate::SendResult;
 use crate::http::Answer;
 
 /// A notification that waited longer for its phone may no longer be true.
@@ -48,9 +48,9 @@ fn describe(peer: &str, answer: &Answer, code: &str) -> String {
 }
 
 /// The services ask for a retry after their own errors, but a gateway cannot know what happened behind it.
-fn unless_from_gateway(answer: &Answer, cause: String) -> Outcome {
+fn unless_from_gateway(answer: &Answer, cause: String) -> SendResult {
     match answer.status {
-        StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => Outcome::Unknown { cause },
+        StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => SendResult::Unknown { cause },
         _ => answer.temporary(cause),
     }
 }

@@ -14,7 +14,7 @@ use url::Url;
 
 use super::{describe, is_identifier};
 use crate::setup::{SetupError, invalid, read_setting};
-use crate::{Outcome, http};
+use crate::{SendResult, http};
 
 const SETTING: &str = "service_account_file";
 const PEER: &str = "Google's token service";
@@ -80,7 +80,7 @@ impl ServiceAccount {
     }
 
     /// Every failure is temporary: no message has left yet.
-    pub async fn access_token(&self, now_seconds: i64) -> Result<SecretString, Outcome> {
+    pub async fn access_token(&self, now_seconds: i64) -> Result<SecretString, SendResult> {
         let cached_or_new = async {
             let mut cached = self.token.lock().await;
             let token = match cached.take().filter(|token| now_seconds < token.renew_at_seconds) {
@@ -89,7 +89,7 @@ impl ServiceAccount {
             };
             Ok(cached.insert(token).secret.clone())
         };
-        let timed_out = |_| Err(Outcome::temporary(format!("{PEER} timed out")));
+        let timed_out = |_| Err(SendResult::temporary(format!("{PEER} timed out")));
         tokio::time::timeout(TIMEOUT, cached_or_new).await.unwrap_or_else(timed_out)
     }
 
@@ -100,13 +100,13 @@ impl ServiceAccount {
         }
     }
 
-    async fn exchange(&self, now_seconds: i64) -> Result<AccessToken, Outcome> {
+    async fn exchange(&self, now_seconds: i64) -> Result<AccessToken, SendResult> {
         let assertion =
-            self.assertion(now_seconds).map_err(|_| Outcome::temporary("cannot sign for the service account"))?;
+            self.assertion(now_seconds).map_err(|_| SendResult::temporary("cannot sign for the service account"))?;
         let form = [("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", &assertion)];
         let answer = http::exchange(PEER, self.client.post(self.token_url.clone()).form(&form), now_seconds)
             .await
-            .map_err(|outcome| Outcome::temporary(outcome.cause().unwrap_or_default()))?;
+            .map_err(|outcome| SendResult::temporary(outcome.cause().unwrap_or_default()))?;
         let Ok(Grant { access_token, expires_in }) = serde_json::from_slice(&answer.body) else {
             return Err(answer.temporary(describe(PEER, &answer, answer.json()["error"].as_str().unwrap_or_default())));
         };

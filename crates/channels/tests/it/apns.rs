@@ -1,5 +1,5 @@
 use serde_json::json;
-use steadycat_channels::{Apns, ApnsSettings, ApnsToken, Outcome, Push};
+use steadycat_channels::{Apns, ApnsSettings, ApnsToken, Push, SendResult};
 use steadycat_standins::{ApnsStandIn, Fault};
 
 use crate::expect::Kind::*;
@@ -23,7 +23,7 @@ async fn sends_the_documented_request() {
     let url = "https://acme.example/pay".parse().unwrap();
     for id in ["case-7", &"é".repeat(40)] {
         let push = Push { url: Some(&url), collapse_id: Some(id), ..PUSH };
-        assert_eq!(sendable(apns.send(&device(), &push, NOW)).await, Outcome::Accepted);
+        assert_eq!(sendable(apns.send(&device(), &push, NOW)).await, SendResult::Accepted);
     }
     let received = apple.received.all();
     assert_eq!(
@@ -39,7 +39,7 @@ async fn the_provider_token_changes_neither_too_often_nor_too_late() {
     let (apple, _, apns) = started().await;
     for minute in (0..=120).step_by(5) {
         apple.clock.set(NOW + minute * 60);
-        assert_eq!(apns.send(&device(), &PUSH, NOW + minute * 60).await, Outcome::Accepted);
+        assert_eq!(apns.send(&device(), &PUSH, NOW + minute * 60).await, SendResult::Accepted);
     }
     let minutes: Vec<_> =
         apple.provider_tokens.all().iter().map(|token| (token.issued_at_seconds - NOW) / 60).collect();

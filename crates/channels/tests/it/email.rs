@@ -1,4 +1,4 @@
-use steadycat_channels::{Email, EmailAddress, EmailSettings, Mailer, Outcome, SetupError};
+use steadycat_channels::{Email, EmailAddress, EmailSettings, Mailer, SendResult, SetupError};
 use steadycat_standins::SmtpFault::*;
 use steadycat_standins::{RefusingPort, SmtpStandIn};
 use url::Url;
@@ -16,7 +16,7 @@ fn customer() -> EmailAddress {
     "alex@customer.example".parse().unwrap()
 }
 
-pub async fn send_plain(mailer: &Mailer) -> Outcome {
+pub async fn send_plain(mailer: &Mailer) -> SendResult {
     sendable(mailer.send(&Email::plain("alert-1", &customer(), "Hello", "Olá\n.\n.dot"), NOW)).await
 }
 
@@ -35,7 +35,7 @@ async fn a_full_email_has_both_bodies_a_stable_id_and_one_click_unsubscribe() {
         Email {
             html: Some("<p>Olá</p>"), unsubscribe_url: Some(&url), ..Email::plain("case-7/1", &to, "Olá", "Olá")
         };
-    assert_eq!(mailer.send(&email, NOW).await, Outcome::Accepted);
+    assert_eq!(mailer.send(&email, NOW).await, SendResult::Accepted);
 
     let mail = &server.received.all()[0];
     assert_eq!((&*mail.sender, &*mail.recipients[0]), ("billing@acme.example", "alex@customer.example"));
@@ -55,7 +55,7 @@ async fn a_full_email_has_both_bodies_a_stable_id_and_one_click_unsubscribe() {
 #[tokio::test]
 async fn an_alert_is_only_text() {
     let (server, mailer) = connected().await;
-    assert_eq!(send_plain(&mailer).await, Outcome::Accepted);
+    assert_eq!(send_plain(&mailer).await, SendResult::Accepted);
     let mail = &server.received.all()[0];
     assert_eq!((mail.text.trim(), &mail.html, mail.header("List-Unsubscribe")), ("Olá\n.\n.dot", &None, None));
 }
@@ -64,7 +64,7 @@ async fn an_alert_is_only_text() {
 async fn text_cannot_add_a_header_or_a_recipient() {
     let (server, mailer) = connected().await;
     let text = "x\r\nBcc: other@else.example =?utf-8?q?=0A?=\r\n.\r\nRCPT TO:<other@else.example>";
-    assert_eq!(mailer.send(&Email::plain(text, &customer(), text, text), NOW).await, Outcome::Accepted);
+    assert_eq!(mailer.send(&Email::plain(text, &customer(), text, text), NOW).await, SendResult::Accepted);
     let mail = &server.received.all()[0];
     assert_eq!(mail.subject, "x Bcc: other@else.example = ?utf-8?q?=0A?= . RCPT TO:<other@else.example>");
     assert_eq!((mail.header("Bcc"), mail.recipients.len()), (None, 1));

@@ -1,6 +1,6 @@
 //! Assertions and values that the channels' tests share.
 
-use steadycat_channels::{Outcome, Push, SetupError};
+use steadycat_channels::{Push, SendResult, SetupError};
 
 /// 2027-01-15T08:00:00Z
 pub const NOW: i64 = 1_800_000_000;
@@ -15,13 +15,13 @@ pub enum Kind {
 }
 
 #[track_caller]
-pub fn assert_outcome(outcome: &Outcome, expected: Kind, cause: &str) {
+pub fn assert_outcome(outcome: &SendResult, expected: Kind, cause: &str) {
     let kind = match outcome {
-        Outcome::Accepted => Kind::Accepted,
-        Outcome::Temporary { .. } => Kind::Temporary,
-        Outcome::Unreachable { .. } => Kind::Unreachable,
-        Outcome::Rejected { .. } => Kind::Rejected,
-        Outcome::Unknown { .. } => Kind::Unknown,
+        SendResult::Accepted => Kind::Accepted,
+        SendResult::Temporary { .. } => Kind::Temporary,
+        SendResult::Unreachable { .. } => Kind::Unreachable,
+        SendResult::Rejected { .. } => Kind::Rejected,
+        SendResult::Unknown { .. } => Kind::Unknown,
     };
     assert_eq!(kind, expected, "{outcome:?}");
     assert!(outcome.cause().unwrap_or_default().contains(cause), "{outcome:?} lacks {cause:?}");

@@ -2,7 +2,7 @@ use std::fs;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use steadycat_channels::{Fcm, FcmSettings, FcmToken, Outcome, Push};
+use steadycat_channels::{Fcm, FcmSettings, FcmToken, Push, SendResult};
 use steadycat_standins::{Fault, FcmStandIn};
 
 use crate::expect::Kind::*;
@@ -32,7 +32,7 @@ async fn sends_the_documented_request() {
     let (google, fcm) = started().await;
     let url = "https://acme.example/pay".parse().unwrap();
     let push = Push { url: Some(&url), collapse_id: Some("case-7"), ..PUSH };
-    assert_eq!(sendable(fcm.send(&device(), &push, NOW)).await, Outcome::Accepted);
+    assert_eq!(sendable(fcm.send(&device(), &push, NOW)).await, SendResult::Accepted);
     let expected = json!({
         "token": "device:APA91b-1",
         "notification": { "title": PUSH.title, "body": PUSH.body },
@@ -47,14 +47,14 @@ async fn sends_the_documented_request() {
 async fn the_access_token_is_shared_renewed_early_and_dropped_when_refused() {
     let (google, fcm) = started().await;
     let send = async |now| fcm.send(&device(), &PUSH, now).await;
-    assert_eq!(tokio::join!(send(NOW), send(NOW)), (Outcome::Accepted, Outcome::Accepted));
+    assert_eq!(tokio::join!(send(NOW), send(NOW)), (SendResult::Accepted, SendResult::Accepted));
     for (minute, tokens) in [(50, 1), (56, 2)] {
         google.clock.set(NOW + minute * 60);
-        assert_eq!((send(NOW + minute * 60).await, google.access_tokens.all().len()), (Outcome::Accepted, tokens));
+        assert_eq!((send(NOW + minute * 60).await, google.access_tokens.all().len()), (SendResult::Accepted, tokens));
     }
     google.faults.push(Fault::status(401));
     assert_outcome(&send(NOW + 3400).await, Temporary, "401");
-    assert_eq!((send(NOW + 3400).await, google.access_tokens.all().len()), (Outcome::Accepted, 3));
+    assert_eq!((send(NOW + 3400).await, google.access_tokens.all().len()), (SendResult::Accepted, 3));
 }
 
 #[tokio::test]
@@ -101,7 +101,7 @@ async fn each_refusal_has_its_outcome() {
     let cause = "FCM answered 429 QUOTA_EXCEEDED".into();
     assert_eq!(
         fcm.send(&device(), &PUSH, NOW).await,
-        Outcome::Temporary { cause, retry_after: Some(Duration::from_secs(60)) }
+        SendResult::Temporary { cause, retry_after: Some(Duration::from_secs(60)) }
     );
 
     assert_outcome(&fcm.send(&device(), &Push { body: &"x".repeat(4096), ..PUSH }, NOW).await, Rejected, "400");

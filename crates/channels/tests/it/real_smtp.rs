@@ -1,4 +1,4 @@
-use steadycat_channels::{EmailSettings, Mailer, Outcome};
+use steadycat_channels::{EmailSettings, Mailer, SendResult};
 use steadycat_standins::{RealSmtp, SmtpSecurity};
 
 use crate::email::{FROM, mailer, send_plain};
@@ -18,7 +18,7 @@ async fn delivers_in_plain_text_and_with_each_kind_of_tls_and_a_login() {
             SmtpSecurity::Plain => mailer(&server.url()).unwrap(),
             _ => trusting(&server, &server.url()),
         };
-        assert_eq!(send_plain(&mailer).await, Outcome::Accepted, "{security:?}");
+        assert_eq!(send_plain(&mailer).await, SendResult::Accepted, "{security:?}");
         let mail = &server.received.wait_for(1).await[0];
         assert_eq!((&*mail.recipients[0], mail.text.trim()), ("alex@customer.example", "Olá\n.\n.dot"));
     }

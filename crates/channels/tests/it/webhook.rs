@@ -2,7 +2,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use secrecy::ExposeSecret;
-use steadycat_channels::{Outcome, SetupError, WebhookEndpoint, WebhookSettings, new_webhook_secret};
+use steadycat_channels::{SendResult, SetupError, WebhookEndpoint, WebhookSettings, new_webhook_secret};
 use steadycat_standins::{Fault, RefusingPort, WebhookReceiver, python};
 
 use crate::expect::Kind::*;
@@ -25,7 +25,7 @@ async fn connected() -> (WebhookReceiver, WebhookEndpoint) {
 async fn signs_the_published_example() {
     let (receiver, endpoint) = connected().await;
     let outcome = endpoint.send("msg_p5jXN8AQM9LWM0D4loKWxJek", 1_614_265_330, br#"{"test": 2432232314}"#).await;
-    assert_eq!(outcome, Outcome::Accepted);
+    assert_eq!(outcome, SendResult::Accepted);
     assert_eq!(receiver.received.all()[0].signature, "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=");
 }
 
@@ -41,7 +41,7 @@ standardwebhooks.Webhook(secret).verify(body, dict(zip(names, values)))";
     let receiver = WebhookReceiver::start(secret).await;
     let now = jiff::Timestamp::now().as_second();
     let outcome = endpoint(&receiver.url(), secret).unwrap().send("msg_1", now, r#"{"name":"Zoë"}"#.as_bytes()).await;
-    assert_eq!(outcome, Outcome::Accepted);
+    assert_eq!(outcome, SendResult::Accepted);
 
     let sent = &receiver.received.all()[0];
     let verify = |body: &str| {
@@ -75,7 +75,7 @@ async fn retry_after_is_read_as_seconds_or_a_date_and_bounded() {
     ] {
         receiver.faults.push(Fault::status(429).header("retry-after", header));
         let cause = "the endpoint answered 429 Too Many Requests".into();
-        let expected = Outcome::Temporary { cause, retry_after: seconds.map(Duration::from_secs) };
+        let expected = SendResult::Temporary { cause, retry_after: seconds.map(Duration::from_secs) };
         assert_eq!(endpoint.send("msg_1", NOW, b"{}").await, expected);
     }
 }

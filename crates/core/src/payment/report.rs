@@ -134,10 +134,9 @@ impl Report {
 
     /// A customer's reports must be judged together if they share one of these: zero for subscriptions, and for
     /// one-time purchases the day. So the cost of a credit pack does not grow with all those bought before it.
-    pub fn buckets(&self) -> std::ops::RangeInclusive<u16> {
-        let day = |time: Time| u16::try_from(time.seconds() / 86_400).unwrap_or(u16::MAX).max(1);
+    pub fn days(&self) -> std::ops::RangeInclusive<u16> {
         let start = self.terms.start;
-        if self.one_time { day(start - ONE_TIME_DOUBT)..=day(start + ONE_TIME_DOUBT) } else { 0..=0 }
+        if self.one_time { (start - ONE_TIME_DOUBT).day()..=(start + ONE_TIME_DOUBT).day() } else { 0..=0 }
     }
 
     pub fn rename(&mut self, renaming: &Renaming) {

@@ -7,6 +7,8 @@ mod campaign;
 mod derive;
 mod evidence;
 mod lift;
+mod message;
+mod permission;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +16,8 @@ pub use self::campaign::{Campaign, Channel, ContactPolicy, QuietHours, Step, Ste
 pub use self::derive::cases;
 pub use self::evidence::is_trouble;
 pub use self::lift::{Arm, Estimate, Sample};
+pub use self::message::MessageStatus;
+pub use self::permission::{Audience, Circumstances, Interruption, PAUSED_RECHECK, Verdict};
 use crate::{EventId, PurchaseKey, Time};
 
 #[derive(

@@ -142,6 +142,10 @@ impl Lot {
         self.is_empty() && self.pinned.is_empty()
     }
 
+    pub fn first_granted_at(&self) -> Option<Time> {
+        self.credits.values().map(|credit| credit.starts_at).min()
+    }
+
     pub fn is_inherited(&self) -> bool {
         !self.derived && !self.is_empty()
     }

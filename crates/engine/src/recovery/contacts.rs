@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use steadycat_core::{ContactPolicy, Time, UserId};
 use steadycat_revenuecat::webhook::Event;
 use steadycat_store::{ContactRow, Db, Lock};
 
-use super::Dossier;
-use crate::{Engine, Result, json};
+use super::CustomerCases;
+use crate::storage::erasures::erasures;
+use crate::storage::json;
+use crate::storage::log::indexed_through;
+use crate::{Engine, Result, SuppressionKey};
 
 const ATTRIBUTES: [&str; 4] = ["$email", "$displayName", "$apnsTokens", "$fcmTokens"];
 const COUNTRY: &str = "country_code";
@@ -102,60 +104,37 @@ impl Stored {
 
     pub fn load<'a>(db: &mut Db, aliases: impl IntoIterator<Item = &'a UserId>) -> Result<Self> {
         let rows = db.contacts(aliases.into_iter().map(UserId::as_str))?;
-        rows.iter().map(|row| json::state(&row.state)).fold_ok(Self::default(), Self::merge)
+        rows.iter().map(|row| json::decode(&row.state)).fold_ok(Self::default(), Self::merge)
     }
 }
 
-/// Copies the attributes in events' bodies to their customers' contacts, which are searchable and outlive the bodies.
-pub(crate) fn copy_attributes(db: &mut Db, events: &[(&UserId, Time, &[u8])]) -> Result<()> {
+/// The contacts that change by the attributes in these events' bodies. They are searchable, and outlive the bodies.
+pub(crate) fn contacts_with_attributes(db: &mut Db, events: &[(&UserId, Time, Vec<u8>)]) -> Result<Vec<ContactRow>> {
     let rows = db.contacts(events.iter().map(|(user, ..)| user.as_str()).unique())?;
-    let known: foldhash::HashMap<_, Stored> =
-        rows.into_iter().map(|row| (row.alias, json::state(&row.state).unwrap_or_default())).collect();
+    let known: foldhash::HashMap<_, _> = rows.into_iter().map(|row| (row.alias, row.state)).collect();
     let mut changed = Vec::new();
     for (user, events) in &events.iter().sorted_by_key(|(user, ..)| user).chunk_by(|(user, ..)| user) {
-        let before = known.get(user.as_str()).cloned().unwrap_or_default();
+        // To start afresh would lose what the app has said, a refusal of marketing included.
+        let Ok(before) = known.get(user.as_str()).map_or(Ok(Stored::default()), |state| json::decode(state)) else {
+            tracing::error!("a stored contact cannot be read, so it was not updated");
+            continue;
+        };
         let mut stored = before.clone();
         events.for_each(|(_, generated_at, body)| stored.take_attributes(body, *generated_at));
         changed.extend((stored != before).then(|| stored.row(user)));
     }
-    Ok(db.save_contacts(&changed)?)
+    Ok(changed)
 }
 
-impl Dossier {
+impl CustomerCases {
     pub(super) fn contact(&self, db: &mut Db) -> Result<Contact> {
-        let digested = crate::digest::digested_through(db)?;
-        let mut stored = Stored::load(db, self.customer.identity.aliases())?;
-        let generated_at: foldhash::HashMap<_, _> = self.events.iter().copied().collect();
-        for page in self.events.iter().filter(|&&(seq, _)| seq > digested).collect_vec().chunks(500) {
-            db.bodies(page.iter().map(|&&(seq, _)| seq))?
-                .iter()
-                .for_each(|(seq, body)| stored.take_attributes(body, generated_at[seq]));
+        let (indexed, mut stored) = (indexed_through(db)?, Stored::load(db, self.identity.aliases())?);
+        let generated_at: foldhash::HashMap<_, _> =
+            self.events.iter().copied().filter(|&(seq, _)| seq > indexed).collect();
+        for (seq, body) in db.bodies(generated_at.keys().copied())? {
+            stored.take_attributes(&body.decompress()?, generated_at[&seq]);
         }
         Ok(stored.contact())
-    }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub enum Suppressible<'a> {
-    /// Normalised.
-    Email(&'a str),
-    PushToken(&'a str),
-    /// Every channel that interrupts, under all their aliases.
-    Customer(&'a UserId),
-}
-
-/// A hash, so that the list holds no address.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct SuppressionKey(pub String);
-
-impl Suppressible<'_> {
-    pub fn key(self) -> SuppressionKey {
-        let (kind, value) = match self {
-            Self::Email(address) => ("email:", address),
-            Self::PushToken(token) => ("token:", token),
-            Self::Customer(user) => ("customer:", user.as_str()),
-        };
-        SuppressionKey(hex::encode(&Sha256::new().chain_update(kind).chain_update(value).finalize()[..16]))
     }
 }
 
@@ -185,7 +164,7 @@ impl Engine {
 
     fn update_contact(&self, user: &UserId, update: impl FnOnce(&mut Stored)) -> Result<()> {
         self.store.write(Lock::State, |db| {
-            if crate::erasure::erasures(db, [user])?.values().any(|erasure| erasure.returned_at.is_none()) {
+            if erasures(db, [user])?.values().any(|erasure| erasure.returned_at.is_none()) {
                 return Ok(());
             }
             let mut stored = Stored::load(db, [user])?;

@@ -3,7 +3,7 @@
 use steadycat_core::{Environment, UserId};
 use steadycat_store::CaseRow;
 
-use super::{Contact, Dossier, Message};
+use super::{Contact, CustomerCases, Message};
 use crate::{Engine, Result};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -15,16 +15,17 @@ pub struct AddressedMessage {
 
 impl Engine {
     pub fn contact(&self, user: &UserId) -> Result<Contact> {
-        self.store.snapshot(|db| Dossier::of_user(self, db, user)?.map_or(Ok(Contact::default()), |it| it.contact(db)))
+        self.inspect(|state| {
+            CustomerCases::of_user(state, user)?.map_or(Ok(Contact::default()), |it| it.contact(state.db))
+        })
     }
 
     /// Newest first.
     pub fn latest_messages(&self, environment: Environment, limit: usize) -> Result<Vec<AddressedMessage>> {
         let rows =
             self.store.read(|db| db.latest_messages(environment.into(), self.now().millis(), limit))?.into_iter();
-        Ok(rows
-            .map(|row| AddressedMessage { customer: row.alias, kind: row.kind, message: Message::of(row.message) })
-            .collect())
+        rows.map(|row| Ok(AddressedMessage { customer: row.alias, kind: row.kind, message: Message::of(row.message)? }))
+            .collect()
     }
 
     /// Of both environments, as they were last reviewed, in the order of their ids.

@@ -3,52 +3,33 @@
 //! Cases are derived from a customer's history whenever they are asked for. A review stores them for the report, and
 //! decides what to send. Applying an event only asks for a review, so its cost stays the same.
 
-mod census;
 mod contacts;
-mod dossier;
+mod counts;
+mod customer_cases;
 mod listing;
 mod report;
 mod review;
-
-use std::collections::BTreeMap;
-use std::time::Duration;
+mod sending;
+mod writes;
 
 use serde::{Deserialize, Serialize};
-use steadycat_core::{Arm, Campaign, Case, CaseKind, Channel, ContactPolicy, Environment, Time, UserId};
+use steadycat_core::{Arm, Case, Channel, Environment, MessageStatus, PAUSED_RECHECK, Time, UserId};
 use steadycat_store::{Lock, MessageRow};
 
-pub(crate) use self::census::forget_cases;
-pub(crate) use self::contacts::copy_attributes;
-pub use self::contacts::{AppContact, Contact, Suppressible, SuppressionKey};
-pub(crate) use self::dossier::Dossier;
+pub(crate) use self::contacts::contacts_with_attributes;
+pub use self::contacts::{AppContact, Contact};
+pub(crate) use self::customer_cases::CustomerCases;
 pub use self::listing::AddressedMessage;
 pub use self::report::{Cohort, Experiment};
-pub use self::review::{Dispatch, Reach, Recipient, Reviewed, Sent};
+pub use self::review::Reviewed;
+pub use self::sending::{Dispatch, Reach, Recipient};
+pub(crate) use self::writes::CaseWrites;
+use crate::storage::{json, queue};
 use crate::{Engine, Result};
 
 const SWITCHES: &str = "recovery";
-/// A case that waits for the pause to end is looked at again this often.
-const PAUSED_RECHECK: Duration = Duration::from_mins(10);
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Recovery {
-    pub campaigns: BTreeMap<CaseKind, Campaign>,
-    pub policy: ContactPolicy,
-    /// How long a case stays open once access has ended. The report counts recoveries within as long of the opening.
-    pub lost_after: Duration,
-    pub dry_run: bool,
-}
-
-impl Default for Recovery {
-    fn default() -> Self {
-        Self {
-            campaigns: BTreeMap::new(),
-            policy: ContactPolicy::default(),
-            lost_after: Duration::from_hours(60 * 24),
-            dry_run: false,
-        }
-    }
-}
+/// The step that tells the webhook channel that a case is over.
+const CLOSED_NOTICE: &str = "closed";
 
 /// What all replicas must agree on.
 #[derive(Default, Serialize, Deserialize)]
@@ -80,47 +61,20 @@ pub struct Message {
     pub at: Time,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::IntoStaticStr, strum::EnumString)]
-#[strum(serialize_all = "snake_case")]
-pub enum MessageStatus {
-    Waiting,
-    Retrying,
-    /// Claimed. If its process dies, it becomes `Unknown`.
-    Sending,
-    Sent,
-    Unknown,
-    Failed,
-    Skipped,
-    DryRun,
-    Dismissed,
-}
-
-impl MessageStatus {
-    fn is_settled(self) -> bool {
-        !matches!(self, Self::Waiting | Self::Retrying)
-    }
-
-    /// Whether the customer has, or may have, received it; or would have, in a dry run.
-    fn is_contact(self) -> bool {
-        matches!(self, Self::Sending | Self::Sent | Self::Unknown | Self::DryRun)
-    }
-}
-
 impl Message {
     fn was_shown_in_app(&self) -> bool {
         self.channel == Channel::InApp && matches!(self.status, MessageStatus::Sent | MessageStatus::Dismissed)
     }
 
-    fn of(row: MessageRow) -> Self {
-        Self {
+    fn of(row: MessageRow) -> Result<Self> {
+        Ok(Self {
             step: row.step,
-            channel: row.channel.parse().unwrap_or(Channel::Email),
-            // A status from a later release must not be sent again.
-            status: row.status.parse().unwrap_or(MessageStatus::Unknown),
+            channel: json::parse(&row.channel)?,
+            status: json::parse(&row.status)?,
             reason: row.reason,
             attempts: row.attempts,
             at: Time::from_millis(row.at),
-        }
+        })
     }
 
     fn row(&self, case_id: &str) -> MessageRow {
@@ -160,35 +114,34 @@ impl Engine {
     pub fn set_paused(&self, paused: bool) -> Result<()> {
         self.update_note(SWITCHES, |switches: &mut Switches| switches.paused = paused)?;
         let now = self.now();
-        Ok(self.store.write(Lock::State, |db| db.hasten_reviews((now + PAUSED_RECHECK).millis(), now.millis()))?)
+        Ok(self
+            .store
+            .write(Lock::State, |db| db.hasten_jobs(queue::REVIEW, (now + PAUSED_RECHECK).millis(), now.millis()))?)
     }
 
     /// Oldest first. An unknown customer has none.
     pub fn cases(&self, user: &UserId, environment: Environment) -> Result<Vec<CaseRecord>> {
-        let dossier = self.store.snapshot(|db| Dossier::of_user(self, db, user))?;
-        Ok(dossier
-            .into_iter()
-            .flat_map(|dossier| dossier.cases)
-            .filter(|record| record.case.purchase.environment == environment)
-            .collect())
+        let theirs = self.inspect(|state| CustomerCases::of_user(state, user))?;
+        let cases = theirs.into_iter().flat_map(|theirs| theirs.cases);
+        Ok(cases.filter(|record| record.case.purchase.environment == environment).collect())
     }
 
     /// The latest of each case that is open at this moment, unless it was dismissed.
     pub fn in_app_messages(&self, user: &UserId, environment: Environment) -> Result<Vec<InApp>> {
-        self.store.snapshot(|db| {
-            let Some(dossier) = Dossier::of_user(self, db, user)? else { return Ok(Vec::new()) };
+        self.inspect(|state| {
+            let Some(theirs) = CustomerCases::of_user(state, user)? else { return Ok(Vec::new()) };
             let mut messages = Vec::new();
             for CaseRecord { id, case, messages: all, .. } in
-                dossier.cases.iter().filter(|it| it.case.is_open() && it.case.purchase.environment == environment)
+                theirs.cases.iter().filter(|it| it.case.is_open() && it.case.purchase.environment == environment)
             {
                 let shown = all.iter().filter(|it| it.was_shown_in_app());
                 let Some(latest) = shown.max_by_key(|it| it.at).filter(|it| it.status == MessageStatus::Sent) else {
                     continue;
                 };
-                let campaign = dossier.settings.config.recovery.campaigns.get(&case.kind);
+                let campaign = state.settings.config.recovery.campaigns.get(&case.kind);
                 let step = campaign.and_then(|campaign| campaign.step(&latest.step));
                 if let Some(step) = step.filter(|step| step.stage.is_none_or(|stage| stage == case.stage)) {
-                    let (template, contact) = (step.template(case), dossier.contact(db)?);
+                    let (template, contact) = (step.template(case), theirs.contact(state.db)?);
                     messages.push(InApp {
                         id: message_id(id, &latest.step),
                         case_id: id.clone(),
@@ -206,7 +159,8 @@ impl Engine {
     /// Returns whether the customer has such an in-app message.
     pub fn dismiss(&self, user: &UserId, id: &str) -> Result<bool> {
         self.store.write(Lock::State, |db| {
-            for record in Dossier::of_user(self, db, user)?.into_iter().flat_map(|dossier| dossier.cases) {
+            let theirs = CustomerCases::of_user(&mut self.working_set(db)?, user)?;
+            for record in theirs.into_iter().flat_map(|theirs| theirs.cases) {
                 let mut shown = record.messages.into_iter().filter(|it| it.was_shown_in_app());
                 if let Some(message) = shown.find(|it| message_id(&record.id, &it.step) == id) {
                     db.save_messages(&[Message { status: MessageStatus::Dismissed, ..message }.row(&record.id)])?;

@@ -2,87 +2,31 @@
 
 use std::time::Duration;
 
-use steadycat_core::{Arm, Case, Channel, Environment, Step, StepHistory, Time, UserId};
-use steadycat_store::{CustomerId, Db, Lock};
+use foldhash::HashSet;
+use itertools::Itertools;
+use steadycat_core::{
+    Arm, Channel, Circumstances, Environment, Interruption, MessageStatus, Step, StepHistory, Time, UserId, Verdict,
+};
+use steadycat_store::{CustomerId, Db};
 
 use super::{
-    CaseRecord, Contact, Dossier, Message, MessageStatus, PAUSED_RECHECK, Suppressible, SuppressionKey, message_id,
+    CLOSED_NOTICE, CaseRecord, CaseWrites, Contact, CustomerCases, Dispatch, Message, Reach, Recipient, SWITCHES,
+    Switches, message_id,
 };
-use crate::{Engine, Error, Result};
+use crate::records::WorkingSet;
+use crate::storage::log::{LoggedFact, unapplied};
+use crate::storage::{notes, queue};
+use crate::{Config, Engine, Error, Result, Suppressible};
 
 /// Few enough that a review never keeps events from being applied for long.
-const CUSTOMERS_AT_ONCE: usize = 8;
+const CUSTOMERS_AT_ONCE: usize = 128;
+/// A review ends once it has this many messages and reads for its caller.
+const TASKS_AT_ONCE: usize = 32;
 /// Far longer than a send can take. A message that is still being sent by then has lost its process.
 const SENDING_LIMIT: Duration = Duration::from_mins(2);
-const RETRY_SECONDS: [u64; 7] = [5, 30, 120, 600, 3600, 3 * 3600, 6 * 3600];
-const READ_WAIT: (Duration, Duration) = (Duration::from_secs(5), Duration::from_mins(10));
 const DAMAGED_RECHECK: Duration = Duration::from_mins(10);
-const SETTINGS_RECHECK: Duration = Duration::from_secs(30);
-/// The step that tells the webhook channel that a case is over.
-pub(super) const CLOSED_NOTICE: &str = "closed";
-
-/// Knows the channels: which are set up, and what each takes for an address.
-pub trait Reach {
-    /// The error is why there is none.
-    fn recipient(
-        &self,
-        channel: Channel,
-        environment: Environment,
-        contact: &Contact,
-    ) -> Result<Recipient, &'static str>;
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Recipient {
-    Email { address: String, normalized: String },
-    Fcm(String),
-    Apns(String),
-    Webhook,
-    InApp,
-}
-
-impl Recipient {
-    pub fn suppression_key(&self) -> Option<SuppressionKey> {
-        match self {
-            Self::Email { normalized, .. } => Some(Suppressible::Email(normalized).key()),
-            Self::Fcm(token) | Self::Apns(token) => Some(Suppressible::PushToken(token).key()),
-            Self::Webhook | Self::InApp => None,
-        }
-    }
-}
-
-/// A message that is claimed, and must be sent at most once.
-#[derive(Debug, Clone)]
-pub struct Dispatch {
-    pub id: String,
-    pub case_id: String,
-    pub case: Case,
-    pub customer: UserId,
-    pub contact: Contact,
-    pub recipient: Recipient,
-    /// `None` for the notice that a case is over.
-    pub template: Option<String>,
-    message: Message,
-}
-
-#[derive(Debug, Clone)]
-pub enum Sent {
-    Accepted,
-    /// Certainly not delivered.
-    Later {
-        cause: String,
-        retry_after: Option<Duration>,
-    },
-    Unreachable {
-        cause: String,
-    },
-    Failed {
-        cause: String,
-    },
-    Unknown {
-        cause: String,
-    },
-}
+/// With more facts than this waiting, any customer may have one.
+const MOST_UNAPPLIED: usize = 2000;
 
 #[derive(Debug, Default)]
 pub struct Reviewed {
@@ -93,119 +37,113 @@ pub struct Reviewed {
 }
 
 impl Engine {
-    /// Reviews a few of the customers who are due.
+    /// Reviews some of the customers who are due.
     pub fn review_due(&self, reach: &dyn Reach) -> Result<Reviewed> {
-        let due = |db: &mut Db| db.due_reviews(self.now().millis(), CUSTOMERS_AT_ONCE);
+        let due = |db: &mut Db| {
+            let jobs = db.due_jobs(queue::REVIEW, 0, self.now().millis(), CUSTOMERS_AT_ONCE)?;
+            Ok(jobs.iter().map(|job| CustomerId(job.subject)).collect_vec())
+        };
         if self.store.read(due)?.is_empty() {
             return Ok(Reviewed::default());
         }
-        self.store.write(Lock::State, |db| {
-            let ids = due(db)?;
-            self.review(db, &ids, reach, self.own.reread_every.is_none())
-        })
+        self.review(due, reach, self.own.reread_every.is_none())
     }
 
     pub fn review_after_read(&self, user: &UserId, reach: &dyn Reach) -> Result<Reviewed> {
-        self.store.write(Lock::State, |db| {
-            let ids: Vec<_> = db.customer_ids([user.as_str()])?.into_iter().map(|(_, id)| id).collect();
-            self.review(db, &ids, reach, true)
-        })
+        self.review(|db| Ok(db.customer_ids([user.as_str()])?.into_iter().map(|(_, id)| id).collect()), reach, true)
     }
 
-    pub fn record_sent(&self, dispatch: &Dispatch, sent: Sent) -> Result<()> {
-        let (now, Dispatch { message, recipient, .. }) = (self.now(), dispatch);
-        let backoff = RETRY_SECONDS.get(message.attempts as usize - 1).map(|&seconds| Duration::from_secs(seconds));
-        let (status, reason, at) = match (sent.clone(), backoff) {
-            (Sent::Accepted, _) => (MessageStatus::Sent, None, now),
-            (Sent::Later { cause, retry_after }, Some(wait)) => {
-                (MessageStatus::Retrying, Some(cause), now + wait.max(retry_after.unwrap_or_default()))
-            }
-            // A webhook's receiver drops repeats by their id.
-            (Sent::Unknown { cause }, Some(wait)) if *recipient == Recipient::Webhook => {
-                (MessageStatus::Retrying, Some(cause), now + wait)
-            }
-            (Sent::Unknown { cause }, _) => (MessageStatus::Unknown, Some(cause), now),
-            (Sent::Later { cause, .. } | Sent::Unreachable { cause } | Sent::Failed { cause }, _) => {
-                (MessageStatus::Failed, Some(cause), now)
-            }
+    fn review(
+        &self,
+        choose: impl Fn(&mut Db) -> steadycat_store::Result<Vec<CustomerId>>,
+        reach: &dyn Reach,
+        is_fresh: bool,
+    ) -> Result<Reviewed> {
+        let prepare = |db: &mut Db| {
+            let (ids, is_paused) = (choose(db)?, notes::read::<Switches>(db, SWITCHES)?.paused);
+            let (state, (writes, reviewed, next_at, contact, awaiting)) = (self.working_set(db)?, Default::default());
+            let own = &self.own;
+            Review { state, own, reach, is_fresh, is_paused, writes, reviewed, next_at, contact, awaiting }.run(&ids)
         };
-        self.store.write(Lock::State, |db| {
-            let settled = [Message { status, reason, at, ..message.clone() }];
-            let before: Vec<_> = db.messages([dispatch.case_id.as_str()])?.into_iter().map(Message::of).collect();
-            super::census::count_messages(db, &dispatch.case, &before, &settled, now)?;
-            // The row is gone if the customer was erased meanwhile.
-            if !before.is_empty() {
-                db.save_messages(&settled.map(|message| message.row(&dispatch.case_id)))?;
-            }
-            if let (Sent::Unreachable { .. }, Some(key)) = (sent, recipient.suppression_key()) {
-                db.suppress([key.0.as_str()], "unreachable", now.millis())?;
-            }
-            let customer = db.customer_ids([dispatch.customer.as_str()])?;
-            Ok(db.request_reviews(customer.into_iter().map(|(_, id)| (id, now.millis())))?)
-        })
-    }
-
-    fn review(&self, db: &mut Db, ids: &[CustomerId], reach: &dyn Reach, fresh: bool) -> Result<Reviewed> {
-        let (now, mut reviewed, mut next) =
-            (self.now(), Reviewed { customers: ids.len(), ..Reviewed::default() }, Vec::new());
-        let applied = crate::apply::applied_through(db)?;
-        db.delete_reviews(ids.iter().copied())?;
-        for (id, holder) in db.holders_by_id(ids.iter().copied())? {
-            let mut dossier = match Dossier::of(self, db, holder) {
-                Err(Error::DamagedState | Error::DamagedFact { .. }) => {
-                    next.push((id, (now + DAMAGED_RECHECK).millis()));
-                    continue;
-                }
-                other => other?,
-            };
-            dossier.save(db)?;
-            let mut review = Review {
-                engine: self,
-                db,
-                reach,
-                fresh,
-                applied,
-                now,
-                next_at: None,
-                contact: None,
-                reviewed: &mut reviewed,
-            };
-            for mut record in std::mem::take(&mut dossier.cases) {
-                review.case(&mut dossier, &mut record)?;
-            }
-            next.extend(review.next_at.map(|at| (id, at.millis())));
-        }
-        db.request_reviews(next)?;
-        Ok(reviewed)
+        self.store.update(prepare, |db, (writes, reviewed)| writes.save(db).map(|()| reviewed))
     }
 }
 
-/// One customer's review.
 struct Review<'a> {
-    engine: &'a Engine,
-    db: &'a mut Db,
+    state: WorkingSet<'a>,
+    own: &'a Config,
     reach: &'a dyn Reach,
-    /// Whether the state is as current as it can be made.
-    fresh: bool,
-    applied: steadycat_store::Seq,
-    now: Time,
+    is_fresh: bool,
+    is_paused: bool,
+    writes: CaseWrites,
+    reviewed: Reviewed,
+    /// These two are of the customer at hand.
     next_at: Option<Time>,
     contact: Option<Contact>,
-    reviewed: &'a mut Reviewed,
+    awaiting: Option<Awaiting>,
 }
 
-enum Verdict {
-    Send(Recipient),
-    Wait(&'static str, Time),
-    Skip(String),
+/// Whom the facts name that are stored and not yet applied.
+enum Awaiting {
+    These(HashSet<UserId>),
+    Anyone,
+}
+
+/// One step of one case, and what is to become of it.
+struct Decision<'a> {
+    step: &'a str,
+    channel: Channel,
+    /// `None` if it is not to be sent, or is the notice that a case is over.
+    template: Option<String>,
+    verdict: Verdict,
+    /// The error is why there is none.
+    recipient: Result<Recipient, &'static str>,
 }
 
 impl Review<'_> {
-    fn case(&mut self, dossier: &mut Dossier, record: &mut CaseRecord) -> Result<()> {
-        let before = record.messages.clone();
+    fn run(mut self, ids: &[CustomerId]) -> Result<(CaseWrites, Reviewed)> {
+        let mut keys_taken = HashSet::default();
+        for mut theirs in self.load(ids)? {
+            // After a transfer two customers can share a case. The second stays due, and sees what the first did.
+            if theirs.keys().any(|key| keys_taken.contains(key)) {
+                continue;
+            }
+            keys_taken.extend(theirs.keys().cloned());
+            self.writes.add_cases(&theirs)?;
+            (self.next_at, self.contact) = (None, None);
+            for mut record in std::mem::take(&mut theirs.cases) {
+                self.case(&mut theirs, &mut record)?;
+            }
+            self.writes.reviewed.push((theirs.id, self.next_at));
+            if self.reviewed.dispatches.len() + self.reviewed.to_read.len() >= TASKS_AT_ONCE {
+                break;
+            }
+        }
+        self.reviewed.customers = self.writes.reviewed.len();
+        Ok((self.writes, self.reviewed))
+    }
+
+    /// Also ends the jobs of those who are merged away, and puts off those of the damaged.
+    fn load(&mut self, ids: &[CustomerId]) -> Result<Vec<CustomerCases>> {
+        let is_damage = |error: &Error| matches!(error, Error::DamagedState | Error::DamagedFact { .. });
+        let (mut sound, later) = (self.state.load_sound(ids)?, self.state.now + DAMAGED_RECHECK);
+        let others = ids.iter().filter(|id| !sound.contains(id));
+        self.writes.reviewed.extend(others.map(|&id| (id, self.state.is_damaged(id).then_some(later))));
+        match CustomerCases::of_all(&mut self.state, &sound) {
+            Err(error) if is_damage(&error) => {}
+            result => return result,
+        }
+        let damaged =
+            sound.extract_if(.., |id| CustomerCases::of(&mut self.state, *id).is_err_and(|error| is_damage(&error)));
+        self.writes.reviewed.extend(damaged.map(|id| (id, Some(later))));
+        CustomerCases::of_all(&mut self.state, &sound)
+    }
+
+    fn case(&mut self, theirs: &mut CustomerCases, record: &mut CaseRecord) -> Result<()> {
+        let (before, now) = (record.messages.clone(), self.state.now);
         self.wake_at(record.case.review_at);
         for message in record.messages.iter_mut().filter(|message| message.status == MessageStatus::Sending) {
-            if self.now < message.at + SENDING_LIMIT {
+            if now < message.at + SENDING_LIMIT {
                 self.wake_at(Some(message.at + SENDING_LIMIT));
             } else {
                 let status =
@@ -214,17 +152,16 @@ impl Review<'_> {
             }
         }
         if record.case.is_open() {
-            self.open_case(dossier, record)?
+            self.open_case(theirs, record)?
         } else {
-            self.finished_case(dossier, record)?
+            self.finished_case(theirs, record)?
         }
-        super::census::count_messages(self.db, &record.case, &before, &record.messages, self.now)?;
-        let changed = record.messages.iter().filter(|message| !before.contains(message));
-        Ok(self.db.save_messages(&changed.map(|message| message.row(&record.id)).collect::<Vec<_>>())?)
+        self.writes.add_messages(&record.id, &record.case, &before, &record.messages, now);
+        Ok(())
     }
 
-    fn open_case(&mut self, dossier: &mut Dossier, record: &mut CaseRecord) -> Result<()> {
-        let settings = dossier.settings.clone();
+    fn open_case(&mut self, theirs: &mut CustomerCases, record: &mut CaseRecord) -> Result<()> {
+        let settings = self.state.settings.clone();
         let recovery = &settings.config.recovery;
         let Some(campaign) = recovery.campaigns.get(&record.case.kind).filter(|_| record.arm != Arm::Unassigned) else {
             return Ok(());
@@ -238,163 +175,154 @@ impl Review<'_> {
         let last_sent = |channel| {
             record.messages.iter().filter(|it| it.channel == channel && it.status.is_contact()).map(|it| it.at).max()
         };
-        let plan = campaign.plan(&record.case, is_settled, history, last_sent, recovery.policy.max_lateness, self.now);
+        let plan =
+            campaign.plan(&record.case, is_settled, history, last_sent, recovery.policy.max_lateness, self.state.now);
         self.wake_at(plan.next_at);
         for (name, step, reason) in plan.skipped {
-            self.carry_out(dossier, record, name, step.channel, None, Verdict::Skip(reason.into()))?;
+            let (verdict, recipient) = (Verdict::Skip(reason.into()), Err(reason));
+            self.carry_out(
+                theirs,
+                record,
+                Decision { step: name, channel: step.channel, template: None, verdict, recipient },
+            )?;
         }
         for (name, step, due_at) in plan.due {
             if !self.is_backing_off(record, name) {
-                let verdict = self.judge(dossier, record, name, step, due_at)?;
-                self.carry_out(dossier, record, name, step.channel, Some(step.template(&record.case)), verdict)?;
+                let decision = self.decide(theirs, record, name, step, due_at)?;
+                self.carry_out(theirs, record, decision)?;
             }
         }
         Ok(())
     }
 
-    fn finished_case(&mut self, dossier: &mut Dossier, record: &mut CaseRecord) -> Result<()> {
+    fn finished_case(&mut self, theirs: &mut CustomerCases, record: &mut CaseRecord) -> Result<()> {
+        let now = self.state.now;
         let may_have_arrived = |message: &Message| message.attempts > 0 && message.status != MessageStatus::DryRun;
         let told =
             record.messages.iter().any(|message| message.channel == Channel::Webhook && may_have_arrived(message));
         for message in
             record.messages.iter_mut().filter(|message| !message.status.is_settled() && message.step != CLOSED_NOTICE)
         {
-            (message.status, message.reason, message.at) = (MessageStatus::Skipped, Some("case_over".into()), self.now);
+            (message.status, message.reason, message.at) = (MessageStatus::Skipped, Some("case_over".into()), now);
         }
         let noticed =
             record.messages.iter().any(|message| message.step == CLOSED_NOTICE && message.status.is_settled());
         if !told || noticed || self.is_backing_off(record, CLOSED_NOTICE) {
             return Ok(());
         }
-        let verdict = match self.reach.recipient(Channel::Webhook, Environment::Production, &Contact::default()) {
-            _ if dossier.switches.paused => Verdict::Wait("paused", self.now + PAUSED_RECHECK),
-            _ if self.engine.own.local.without_file => Verdict::Wait("awaiting_settings", self.now + SETTINGS_RECHECK),
-            Ok(recipient) => Verdict::Send(recipient),
-            Err(reason) => Verdict::Skip(reason.into()),
+        // It says nothing that a read or a later event could make wrong.
+        let circumstances = Circumstances {
+            arm: record.arm,
+            due_at: now,
+            is_paused: self.is_paused,
+            process_has_step: !self.own.local.without_file,
+            interruption: None,
+            is_fresh: true,
+            has_unapplied_facts: false,
         };
-        self.carry_out(dossier, record, CLOSED_NOTICE, Channel::Webhook, None, verdict)
+        let (channel, verdict) =
+            (Channel::Webhook, circumstances.verdict(&self.state.settings.config.recovery.policy, now));
+        let recipient = self.reach.recipient(channel, Environment::Production, &Contact::default());
+        self.carry_out(theirs, record, Decision { step: CLOSED_NOTICE, channel, template: None, verdict, recipient })
     }
 
     fn is_backing_off(&mut self, record: &CaseRecord, name: &str) -> bool {
         let retry =
             record.messages.iter().find(|message| message.step == name && message.status == MessageStatus::Retrying);
-        let until = retry.map(|message| message.at).filter(|&at| at > self.now);
+        let until = retry.map(|message| message.at).filter(|&at| at > self.state.now);
         self.wake_at(until);
         until.is_some()
     }
 
-    /// Every check that stands between a step that is due and its sending.
-    fn judge(
+    fn decide<'s>(
         &mut self,
-        dossier: &Dossier,
-        record: &CaseRecord,
-        name: &str,
+        theirs: &CustomerCases,
+        CaseRecord { case, arm, .. }: &CaseRecord,
+        name: &'s str,
         step: &Step,
         due_at: Time,
-    ) -> Result<Verdict> {
-        let (policy, environment) = (&dossier.settings.config.recovery.policy, record.case.purchase.environment);
-        if record.arm == Arm::Holdout {
-            return Ok(Verdict::Skip("holdout".into()));
-        }
-        if dossier.switches.paused {
-            return Ok(Verdict::Wait("paused", self.now + PAUSED_RECHECK));
-        }
-        // Channels and templates come from a process's own file. One that lacks this step may lack those too.
-        let own = self.engine.own.recovery.campaigns.get(&record.case.kind).and_then(|campaign| campaign.step(name));
-        if own.is_none_or(|own| own.template != step.template) {
-            return Ok(Verdict::Wait("awaiting_settings", self.now + SETTINGS_RECHECK));
-        }
-        let contact = self.contact(dossier)?;
-        let recipient = self.reach.recipient(step.channel, environment, &contact);
+    ) -> Result<Decision<'s>> {
+        let (settings, environment, contact) =
+            (self.state.settings.clone(), case.purchase.environment, self.contact(theirs)?);
+        let (policy, recipient) =
+            (&settings.config.recovery.policy, self.reach.recipient(step.channel, environment, &contact));
+        let mut interruption = None;
         if step.channel.interrupts() {
-            let mut keys: Vec<_> =
-                dossier.customer.identity.aliases().iter().map(|alias| Suppressible::Customer(alias).key()).collect();
+            let mut keys =
+                theirs.identity.aliases().iter().map(|alias| Suppressible::Customer(alias).key()).collect_vec();
             keys.extend(recipient.as_ref().ok().and_then(Recipient::suppression_key));
-            if let Some((_, reason)) = self.db.suppressions(keys.iter().map(|key| key.0.as_str()))?.pop() {
-                return Ok(Verdict::Skip(format!("suppressed: {reason}")));
-            }
-            if step.is_win_back(&record.case) && !contact.marketing_consent.unwrap_or(!policy.win_back_needs_consent) {
-                return Ok(Verdict::Skip("no_consent".into()));
-            }
-            let zone = contact.zone(policy);
-            let last_contact = dossier.last_contact.get(&environment).copied();
-            let earliest = policy.earliest(&zone, last_contact, self.now);
-            if earliest > self.now {
-                let too_soon = last_contact.is_some_and(|last| self.now < last + policy.min_gap);
-                return Ok(Verdict::Wait(if too_soon { "min_gap" } else { "quiet_hours" }, earliest));
-            }
+            interruption = Some(Interruption {
+                suppression: self.state.db.suppressions(keys.iter().map(|key| key.0.as_str()))?.pop().map(|it| it.1),
+                is_win_back: step.is_win_back(case),
+                marketing_consent: contact.marketing_consent,
+                zone: contact.zone(policy),
+                last_contact: theirs.last_contact.get(&environment).copied(),
+            });
         }
-        if !self.fresh {
-            let reader = dossier.customer.identity.preferred().filter(|user| !self.reviewed.to_read.contains(user));
-            self.reviewed.to_read.extend(reader.cloned());
-            // The longer that RevenueCat has been failing, the less often it is asked.
-            return Ok(Verdict::Wait(
-                "awaiting_read",
-                self.now + (self.now.since(due_at) / 4).clamp(READ_WAIT.0, READ_WAIT.1),
-            ));
-        }
-        if self.has_unapplied_facts(dossier)? {
-            return Ok(Verdict::Wait("awaiting_events", self.now + Duration::from_secs(1)));
-        }
-        Ok(recipient.map_or_else(|reason| Verdict::Skip(reason.into()), Verdict::Send))
-    }
-
-    /// An event that is acknowledged and not yet applied may be the very payment that ends the case.
-    fn has_unapplied_facts(&mut self, dossier: &Dossier) -> Result<bool> {
-        const MOST_LOOKED_AT: usize = 2000;
-        let mut rows = self.db.facts_after(self.applied, MOST_LOOKED_AT)?;
-        let backlog = rows.len() == MOST_LOOKED_AT;
-        let retries = self.db.due_retries(i64::MAX, MOST_LOOKED_AT)?;
-        rows.extend(self.db.facts(retries)?);
-        let own = dossier.customer.identity.aliases();
-        Ok(backlog
-            || rows
-                .iter()
-                .filter_map(|row| crate::json::fact(row).ok())
-                .any(|fact| fact.parties().flatten().any(|user| own.contains(user))))
-    }
-
-    fn carry_out(
-        &mut self,
-        dossier: &mut Dossier,
-        record: &mut CaseRecord,
-        name: &str,
-        channel: Channel,
-        template: Option<String>,
-        verdict: Verdict,
-    ) -> Result<()> {
-        let attempts =
-            record.messages.extract_if(.., |message| message.step == name).next().map_or(0, |earlier| earlier.attempts);
-        let mut message = Message {
-            step: name.into(),
-            channel,
-            status: MessageStatus::Skipped,
-            reason: None,
-            attempts,
-            at: self.now,
+        let own_step = self.own.recovery.campaigns.get(&case.kind).and_then(|campaign| campaign.step(name));
+        let circumstances = Circumstances {
+            arm: *arm,
+            due_at,
+            is_paused: self.is_paused,
+            process_has_step: own_step.is_some_and(|own| own.template == step.template),
+            interruption,
+            is_fresh: self.is_fresh,
+            has_unapplied_facts: self.is_fresh && self.has_unapplied_facts(theirs)?,
         };
-        match verdict {
-            Verdict::Skip(reason) => message.reason = Some(reason),
-            Verdict::Wait(reason, until) => {
-                (message.status, message.reason, message.at) = (MessageStatus::Waiting, Some(reason.into()), until);
-                self.wake_at(Some(until));
-            }
-            Verdict::Send(recipient) => {
-                message.status = match recipient {
-                    _ if dossier.settings.config.recovery.dry_run || record.arm == Arm::DryRun => MessageStatus::DryRun,
-                    Recipient::InApp => MessageStatus::Sent,
-                    _ => MessageStatus::Sending,
-                };
-                if channel.interrupts() && template.is_some() {
-                    dossier.last_contact.insert(record.case.purchase.environment, self.now);
+        let (template, verdict) = (Some(step.template(case)), circumstances.verdict(policy, self.state.now));
+        Ok(Decision { step: name, channel: step.channel, template, verdict, recipient })
+    }
+
+    fn has_unapplied_facts(&mut self, theirs: &CustomerCases) -> Result<bool> {
+        if self.awaiting.is_none() {
+            let rows = unapplied(self.state.db, MOST_UNAPPLIED)?;
+            let facts = rows.iter().flat_map(LoggedFact::decode);
+            self.awaiting = Some(match rows.len() < MOST_UNAPPLIED {
+                true => {
+                    Awaiting::These(facts.flat_map(|it| it.fact.parties().flatten().cloned().collect_vec()).collect())
                 }
-                if let (MessageStatus::Sending, Some(customer)) =
-                    (message.status, dossier.customer.identity.preferred())
-                {
-                    message.attempts += 1;
-                    self.wake_at(Some(self.now + SENDING_LIMIT));
-                    let (id, case_id, case) = (message_id(&record.id, name), record.id.clone(), record.case.clone());
-                    let (customer, contact, message) = (customer.clone(), self.contact(dossier)?, message.clone());
+                false => Awaiting::Anyone,
+            });
+        }
+        let Some(Awaiting::These(named)) = &self.awaiting else { return Ok(true) };
+        Ok(theirs.identity.aliases().iter().any(|alias| named.contains(alias)))
+    }
+
+    fn carry_out(&mut self, theirs: &mut CustomerCases, record: &mut CaseRecord, decision: Decision<'_>) -> Result<()> {
+        let (Decision { step, channel, template, verdict, recipient }, now) = (decision, self.state.now);
+        let attempts =
+            record.messages.extract_if(.., |message| message.step == step).next().map_or(0, |it| it.attempts);
+        let message = |status, reason: Option<&str>, at| Message {
+            step: step.into(),
+            channel,
+            status,
+            reason: reason.map(Into::into),
+            attempts,
+            at,
+        };
+        let customer = theirs.identity.preferred().ok_or(Error::DamagedState)?.clone();
+        let message = match (verdict, recipient) {
+            (Verdict::Skip(reason), _) => message(MessageStatus::Skipped, Some(&reason), now),
+            (Verdict::Send, Err(reason)) => message(MessageStatus::Skipped, Some(reason), now),
+            (Verdict::Wait(reason, until), _) => message(MessageStatus::Waiting, Some(reason), until),
+            (Verdict::AwaitRead(until), _) => {
+                if !self.reviewed.to_read.contains(&customer) {
+                    self.reviewed.to_read.push(customer);
+                }
+                message(MessageStatus::Waiting, Some("awaiting_read"), until)
+            }
+            (Verdict::Send, Ok(recipient)) => {
+                if channel.interrupts() && template.is_some() {
+                    theirs.last_contact.insert(record.case.purchase.environment, now);
+                }
+                if self.state.settings.config.recovery.dry_run || record.arm == Arm::DryRun {
+                    message(MessageStatus::DryRun, None, now)
+                } else if recipient == Recipient::InApp {
+                    message(MessageStatus::Sent, None, now)
+                } else {
+                    let claimed = Message { attempts: attempts + 1, ..message(MessageStatus::Sending, None, now) };
+                    let (id, case_id, case) = (message_id(&record.id, step), record.id.clone(), record.case.clone());
+                    let (contact, message) = (self.contact(theirs)?, claimed.clone());
                     self.reviewed.dispatches.push(Dispatch {
                         id,
                         case_id,
@@ -405,19 +333,23 @@ impl Review<'_> {
                         template,
                         message,
                     });
+                    self.wake_at(Some(now + SENDING_LIMIT));
+                    claimed
                 }
             }
-        }
+        };
+        self.wake_at(Some(message.at));
         record.messages.push(message);
         Ok(())
     }
 
-    fn contact(&mut self, dossier: &Dossier) -> Result<Contact> {
-        let contact = self.contact.take().map_or_else(|| dossier.contact(self.db), Ok)?;
+    fn contact(&mut self, theirs: &CustomerCases) -> Result<Contact> {
+        let contact = self.contact.take().map_or_else(|| theirs.contact(self.state.db), Ok)?;
         Ok(self.contact.insert(contact).clone())
     }
 
+    /// A time that has come is ignored.
     fn wake_at(&mut self, at: Option<Time>) {
-        self.next_at = self.next_at.into_iter().chain(at.filter(|&at| at > self.now)).min();
+        self.next_at = self.next_at.into_iter().chain(at.filter(|&at| at > self.state.now)).min();
     }
 }

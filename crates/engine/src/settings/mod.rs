@@ -1,7 +1,7 @@
 //! The settings that decide state. They live in the database, in versions, so that every process applies a fact alike
 //! whatever file it was started with.
 
-mod adopt;
+mod format_1;
 mod project;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,10 +9,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use steadycat_core::{CaseKind, Currency, CurrencyHistory, CurrencySettings, Policy, StepHistory, Time};
+use steadycat_core::{
+    Campaign, CaseKind, ContactPolicy, Currency, CurrencyHistory, CurrencySettings, Policy, StepHistory, Time,
+};
 use steadycat_store::{Db, Seq};
 
-use crate::{Engine, Error, Recovery, Result, upgrade};
+use crate::storage::hashes::short_hash;
+use crate::storage::json;
+use crate::{Engine, Error, Result};
 
 /// What a process was started with. Only [`Engine::adopt_settings`] puts it in force.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +31,26 @@ pub struct Config {
     pub recovery: Recovery,
     #[serde(skip)]
     pub local: LocalConfig,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Recovery {
+    pub campaigns: BTreeMap<CaseKind, Campaign>,
+    pub policy: ContactPolicy,
+    /// How long a case stays open once access has ended. The report counts recoveries within as long of the opening.
+    pub lost_after: Duration,
+    pub dry_run: bool,
+}
+
+impl Default for Recovery {
+    fn default() -> Self {
+        Self {
+            campaigns: BTreeMap::new(),
+            policy: ContactPolicy::default(),
+            lost_after: Duration::from_hours(60 * 24),
+            dry_run: false,
+        }
+    }
 }
 
 /// The part that is about one process, and is not stored.
@@ -59,22 +83,44 @@ pub(crate) struct Settings {
     pub config: Arc<Config>,
     pub currencies: CurrencyHistory,
     pub policies: Vec<Policy>,
+    /// Stored answers carry it, and hold only under the same settings of access.
+    pub policy_fingerprint: u32,
     /// The facts up to this one were applied under format 1.
     pub inherited_through: Seq,
+}
+
+impl Config {
+    /// Whether RevenueCat keeps it.
+    pub(crate) fn is_mirrored(&self, currency: &str) -> bool {
+        !self.currencies.contains_key(currency)
+    }
 }
 
 impl Settings {
     /// What holds until a version is stored.
     pub fn provisional(db: &mut Db, own: &Config) -> Result<Self> {
-        let mut latest = upgrade::format_1_settings(db)?;
+        let mut latest = format_1::settings(db)?;
         latest.config = Config { currencies: latest.config.currencies, ..own.clone() };
         let config = Arc::new(latest.config.clone());
-        Ok(Self { latest, config, inherited_through: upgrade::inherited_through(db)?, ..Self::default() })
+        let (inherited_through, policy_fingerprint) = (format_1::applied_through(db)?, fingerprint(&config.policy));
+        Ok(Self { latest, config, inherited_through, policy_fingerprint, ..Self::default() })
     }
 
     /// Reports of payments are kept from when the first currency is set up.
     pub fn keeps_reports(&self) -> bool {
         self.currencies.first_set_up_at().is_some()
+    }
+
+    /// Whether format 1 has used the database, and no version is stored yet.
+    pub fn are_inherited(&self) -> bool {
+        let Version { set_up_at, steps, .. } = &self.latest;
+        self.number == 0 && (self.inherited_through > Seq(0) || !set_up_at.is_empty() || !steps.is_empty())
+    }
+
+    /// Every currency that is kept here is listed, even at zero.
+    pub fn with_zeros(&self, mut balances: BTreeMap<String, i64>) -> BTreeMap<String, i64> {
+        self.config.currencies.keys().for_each(|code| _ = balances.entry(code.clone()).or_insert(0));
+        balances
     }
 
     fn push(&mut self, number: i64, holds_from: Time, version: Version, own: &Config) {
@@ -86,15 +132,24 @@ impl Settings {
             environments: policy.environments.clone(),
         });
         self.policies.push(policy.clone());
+        self.policy_fingerprint = fingerprint(policy);
         self.config = Arc::new(Config { reread_every: own.reread_every.or(*reread_every), ..version.config.clone() });
         (self.number, self.latest) = (number, version);
     }
+}
+
+fn fingerprint(policy: &Policy) -> u32 {
+    short_hash(&json::encode(policy)) as u32
 }
 
 impl Engine {
     /// The settings in force, as of this process's last look.
     pub fn config(&self) -> Arc<Config> {
         self.settings.read().config.clone()
+    }
+
+    pub fn with_zeros(&self, balances: BTreeMap<String, i64>) -> BTreeMap<String, i64> {
+        self.settings.read().with_zeros(balances)
     }
 
     pub fn has_set_up<'a>(&self, mut currencies: impl Iterator<Item = &'a String>) -> bool {

@@ -16,7 +16,8 @@ impl Harness {
     /// Such as `+queue_stuck` for an alert that fires, and `-queue_stuck` for one that resolves.
     pub fn changes_at(&self, millis: i64) -> String {
         self.set_clock(millis);
-        self.digest_all();
+        self.index_all();
+        while self.follow_clock().unwrap() {}
         let change = |alert: Alert| format!("{}{}", if alert.resolved_at.is_some() { '-' } else { '+' }, alert.kind);
         self.check_alerts(&["slack"]).unwrap().into_iter().map(change).collect()
     }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use steadycat_core::{Environment, UserId};
-use steadycat_engine::{AppContact, Config, Depth, OpeningBalance, Receipt, Repair, Suppressible};
+use steadycat_engine::{AppContact, Config, OpeningBalance, Receipt, Repair, Suppressible};
 use steadycat_testkit::{DAY_MS, TestDatabase, Webhook, on_both_databases};
 
 use crate::harness::{Harness, START, credits, later, pack, purchase};
@@ -26,33 +26,13 @@ fn theirs(webhook: Webhook) -> Webhook {
     webhook.with("aliases", ALIASES.to_vec()).with("subscriber_attributes", attributes)
 }
 
-/// Every value in every table, blobs as text.
-fn dump(database: &TestDatabase) -> String {
-    let (tables, as_text) = if database.is_sqlite() {
-        ("SELECT name FROM sqlite_schema WHERE type = 'table'", "CAST(BLOB AS TEXT)")
-    } else {
-        ("SELECT tablename FROM pg_tables WHERE schemaname = 'steadycat'", "convert_from(BLOB, 'UTF8')")
-    };
-    let mut queries: Vec<_> = database.sql(tables).lines().map(|table| format!("SELECT * FROM {table}")).collect();
-    queries.push(format!("SELECT {} FROM bodies", as_text.replace("BLOB", "body")));
-    queries.push(format!("SELECT {} FROM redeliveries", as_text.replace("BLOB", "differing_body")));
-    queries.iter().map(|query| database.sql(query)).collect()
-}
-
 impl Harness {
-    pub fn digest_all(&self) {
-        while self.digest().unwrap() {}
+    pub fn index_all(&self) {
+        while self.index_events().unwrap() {}
     }
 
     fn assert_rebuilds_the_same(&self) {
         assert_eq!(self.rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
-    }
-
-    /// As the route for one entitlement answers.
-    fn has_access(&self, user: &str) -> bool {
-        let stored = self.fetch(&[(id(user), Depth::Access)]).unwrap().remove(0);
-        let view = stored.map(|stored| self.view(&stored, Environment::Production).unwrap());
-        self.access(view.as_ref(), "pro", Environment::Production).active
     }
 }
 
@@ -69,8 +49,8 @@ fn erasure_leaves_no_id_or_address_and_nothing_brings_them_back(database: &TestD
     harness.set_contact(&id(ALIASES[1]), AppContact { name: Some("forget".into()), ..AppContact::default() }).unwrap();
     harness.suppress(&[Suppressible::Email("forget@example.com").key()], "unsubscribed").unwrap();
     harness.audit("operator", "sync_customer", Some(ALIASES[0]), "done").unwrap();
-    harness.digest_all();
-    assert!(dump(database).contains("forget@example.com"));
+    harness.index_all();
+    assert!(database.dump().contains("forget@example.com"));
 
     harness.set_clock(START + 500);
     assert!(harness.erase(&id(ALIASES[1])).unwrap());
@@ -80,10 +60,10 @@ fn erasure_leaves_no_id_or_address_and_nothing_brings_them_back(database: &TestD
     harness.discover(&ALIASES.map(id)).unwrap();
     harness.set_attributes(&id(ALIASES[0]), &[("$email".into(), harness.now(), "forget@example.com".into())]).unwrap();
     harness.audit("operator", "erase_customer", Some(ALIASES[0]), "done").unwrap();
-    harness.digest_all();
+    harness.index_all();
     harness.assert_rebuilds_the_same();
 
-    let left = dump(database);
+    let left = database.dump();
     assert!(!left.contains("forget") && left.contains("bystander"), "{left}");
     assert!(ALIASES.iter().all(|alias| harness.view_of(alias, Environment::Production).is_none()));
     assert_eq!(harness.customers_to_read(&ALIASES.map(id), false).unwrap(), [id("bystander")]);
@@ -102,7 +82,7 @@ fn erasure_costs_nobody_paid_access(database: &TestDatabase) {
     }
     harness.deliver([&Webhook::transfer("after", "will-give", "restored", START + DAY_MS + 1)]);
     let users = ["gave", "received", "will-give", "restored", "renews"];
-    assert_eq!(users.map(|user| harness.has_access(user)), [false, true, false, true, true]);
+    assert_eq!(users.map(|user| harness.is_pro(user)), [false, true, false, true, true]);
     harness.assert_rebuilds_the_same();
 
     harness.set_clock(START + 31 * DAY_MS);
@@ -111,7 +91,7 @@ fn erasure_costs_nobody_paid_access(database: &TestDatabase) {
     harness.assert_rebuilds_the_same();
 
     harness.erase(&id("renews")).unwrap();
-    assert!(harness.has_access("renews") && harness.view_of("renews", Environment::Production).is_none());
+    assert!(harness.is_pro("renews") && harness.view_of("renews", Environment::Production).is_none());
     harness.assert_rebuilds_the_same();
 }
 
@@ -124,7 +104,7 @@ fn erasure_covers_those_who_bought_nothing(database: &TestDatabase) {
         harness.audit("operator", "erase_customer", Some(user), "done").unwrap();
     }
     harness.discover(&ALIASES.map(id)).unwrap();
-    assert!(!dump(database).contains("forget"));
+    assert!(!database.dump().contains("forget"));
 }
 
 fn neither_a_rebuild_nor_opening_balances_undo_an_erasure(database: &TestDatabase) {
@@ -139,7 +119,7 @@ fn neither_a_rebuild_nor_opening_balances_undo_an_erasure(database: &TestDatabas
     let erase_once = |_, _| assert!(harness.erase(&user).unwrap());
     assert_eq!(harness.rebuild(Repair::Yes, erase_once).unwrap().differences, 0);
     harness.open_balances(&opening).unwrap();
-    assert!(!dump(database).contains("forget"));
+    assert!(!database.dump().contains("forget"));
     assert_eq!(database.sql("SELECT sum(amount) FROM ledger"), "7");
 }
 
@@ -152,7 +132,7 @@ fn pruning_bodies_changes_nothing_else(database: &TestDatabase) {
     assert!(!harness.prune_bodies(retention).unwrap(), "its contact details have not been copied yet");
 
     let before = harness.view_of(ALIASES[0], Environment::Production);
-    harness.digest_all();
+    harness.index_all();
     while harness.prune_bodies(retention).unwrap() {}
     assert_eq!(["old", "new"].map(|id| harness.event(id).unwrap().unwrap().body.is_some()), [false, true]);
     assert_eq!(harness.deliver([&old]), [Receipt::Duplicate]);

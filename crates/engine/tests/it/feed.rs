@@ -3,7 +3,8 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use steadycat_core::Environment;
-use steadycat_engine::{Attempted, BadCursor, Cursor, CustomerView, Replay};
+use steadycat_core::SendResult;
+use steadycat_engine::{BadCursor, Cursor, CustomerView, Replay};
 use steadycat_testkit::{DAY_MS, TestDatabase, Webhook, on_both_databases};
 
 use crate::harness::{Harness, START, credits, later, purchase};
@@ -12,6 +13,7 @@ on_both_databases!(
     a_copy_follows_events_merges_transfers_and_the_clock,
     a_reader_misses_nothing_while_replicas_commit,
     dead_letters_are_paged_across_environments,
+    an_endpoint_gets_each_customers_last_state_once,
     a_pruned_cursor_is_refused_and_a_new_reader_gets_everyone,
     an_endpoint_is_retried_until_a_dead_letter_and_replayed,
 );
@@ -26,7 +28,7 @@ struct Copy {
 impl Copy {
     /// Returns how many items it was given.
     fn catch_up(&mut self, harness: &Harness) -> usize {
-        while harness.fire_timers().unwrap() {}
+        while harness.follow_clock().unwrap() {}
         let page = harness.changes(self.cursor, 3).unwrap().unwrap();
         self.cursor = Some(page.next.to_string().parse().unwrap());
         for view in &page.items {
@@ -105,13 +107,27 @@ fn a_pruned_cursor_is_refused_and_a_new_reader_gets_everyone(database: &TestData
     assert_eq!((new.catch_up(&harness), new.of("user0")), (1, (false, 2)));
 }
 
+fn an_endpoint_gets_each_customers_last_state_once(database: &TestDatabase) {
+    let harness = Harness::new(database);
+    harness.register_endpoint("app").unwrap();
+    let emptied = Webhook::transfer("e3", "A", "B", START + 1);
+    let alias = Webhook::new("SUBSCRIBER_ALIAS", "e4", "A", START + 2).with("aliases", vec!["A2"]);
+    for event in [purchase("e1", "A"), purchase("e2", "B"), emptied, alias] {
+        harness.deliver([&event]);
+    }
+    let sent = std::iter::from_fn(|| harness.claim_changes("app", 1).unwrap()).flatten();
+    let sent = sent.map(|change| change.view.customer.identity.preferred().unwrap().to_string()).counts();
+    // A has nothing left, which must be said although their newest version is in no change.
+    assert!(sent["A"] > 0 && sent["B"] == 1, "{sent:?}");
+}
+
 fn dead_letters_are_paged_across_environments(database: &TestDatabase) {
     let harness = Harness::new(database);
     harness.register_endpoint("app").unwrap();
     harness.deliver([&purchase("e1", "A"), &purchase("e2", "A").with("environment", "SANDBOX")]);
-    let parcels = std::iter::from_fn(|| harness.claim_parcels("app", 10).unwrap()).flatten();
+    let changes = std::iter::from_fn(|| harness.claim_changes("app", 10).unwrap()).flatten();
     harness
-        .settle_parcels("app", parcels.map(|parcel| (parcel, Attempted::Refused { cause: "410".into() })).collect())
+        .settle_changes("app", changes.map(|change| (change, SendResult::Rejected { cause: "410".into() })).collect())
         .unwrap();
     let page = |after| harness.dead_letters("app", after, 1).unwrap().pop();
     let letters = std::iter::successors(page(None), |last| page(Some(last.cursor)));
@@ -123,16 +139,14 @@ fn an_endpoint_is_retried_until_a_dead_letter_and_replayed(database: &TestDataba
     harness.adjust("before", "gift", 1).unwrap();
     ["up", "down"].iter().for_each(|endpoint| harness.register_endpoint(endpoint).unwrap());
     harness.adjust("A", "gift", 1).unwrap();
-    let attempt = |endpoint, attempted: &Attempted| {
-        let parcels = std::iter::from_fn(|| harness.claim_parcels(endpoint, 10).unwrap()).flatten().collect_vec();
-        let ids = parcels.iter().map(|parcel| parcel.id()).collect_vec();
-        harness
-            .settle_parcels(endpoint, parcels.into_iter().map(|parcel| (parcel, attempted.clone())).collect())
-            .unwrap();
+    let attempt = |endpoint, result: &SendResult| {
+        let changes = std::iter::from_fn(|| harness.claim_changes(endpoint, 10).unwrap()).flatten().collect_vec();
+        let ids = changes.iter().map(|change| change.id()).collect_vec();
+        harness.settle_changes(endpoint, changes.into_iter().map(|change| (change, result.clone())).collect()).unwrap();
         ids
     };
-    let failed = Attempted::Failed { cause: "503".into(), retry_after: None };
-    let ids = attempt("up", &Attempted::Delivered);
+    let failed = SendResult::Temporary { cause: "503".into(), retry_after: None };
+    let ids = attempt("up", &SendResult::Accepted);
     assert_eq!((ids.len(), attempt("down", &failed), attempt("down", &failed)), (1, ids.clone(), vec![]));
 
     let retries =
@@ -144,33 +158,10 @@ fn an_endpoint_is_retried_until_a_dead_letter_and_replayed(database: &TestDataba
     );
 
     harness.replay("down", Replay::DeadLetters).unwrap();
-    assert_eq!([attempt("down", &Attempted::Delivered), attempt("up", &failed)], [ids, vec![]]);
+    assert_eq!([attempt("down", &SendResult::Accepted), attempt("up", &failed)], [ids, vec![]]);
     harness.replay("up", Replay::Everyone).unwrap();
     assert_eq!(
-        (attempt("up", &Attempted::Delivered).len(), harness.endpoint_status("down").unwrap().dead_letters),
+        (attempt("up", &SendResult::Accepted).len(), harness.endpoint_status("down").unwrap().dead_letters),
         (2, 0)
-    );
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn the_views_show_each_alias_and_follow_the_database_clock() {
-    let database = TestDatabase::postgres();
-    let harness = Harness::with_config(&database, credits());
-    let lifetime =
-        purchase("e2", "A").with("expiration_at_ms", None::<i64>).with("entitlement_ids", vec!["gold", "o\0dd"]);
-    harness.deliver([
-        &purchase("e1", "A").with("aliases", vec!["B"]),
-        &lifetime.with("original_transaction_id", "2").with("product_id", "x"),
-    ]);
-    while harness.refresh_views().unwrap() {}
-
-    // By the engine's clock `pro` has yet to end, and by the database's it ended long ago.
-    let entitlements =
-        "SELECT entitlement, active, expires_at IS NULL FROM current_entitlements WHERE app_user_id = 'B' ORDER BY 1";
-    assert_eq!(database.sql(entitlements), "gold|t|t\no\u{fffd}dd|t|t\npro|f|f");
-    assert_eq!(
-        database.sql("SELECT app_user_id, environment, currency, balance FROM current_balances ORDER BY 1"),
-        "A|production|credits|50\nB|production|credits|50"
     );
 }

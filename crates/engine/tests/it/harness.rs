@@ -2,7 +2,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use steadycat_core::{Channel, Currency, Environment, Grant, Policy, Time, UserId};
+use steadycat_core::{Access, Channel, Currency, Environment, Grant, Policy, Time, UserId};
 use steadycat_engine::{
     Clock, Config, Contact, CustomerView, Delivery, Engine, LedgerEntry, Outcome, Reach, Receipt, Recipient, Refusal,
     Request, Source, Transacted,
@@ -41,7 +41,7 @@ impl Harness {
     }
 
     pub fn store<'a>(&self, webhooks: impl IntoIterator<Item = &'a Webhook>) -> Vec<Receipt> {
-        let parse = |webhook: &Webhook| Delivery::parse(webhook.body().into(), Source::Webhook, self.now()).unwrap();
+        let parse = |webhook: &Webhook| Delivery::parse(webhook.body(), Source::Webhook, self.now()).unwrap();
         self.receive(&webhooks.into_iter().map(parse).collect::<Vec<_>>()).unwrap()
     }
 
@@ -61,7 +61,15 @@ impl Harness {
     }
 
     pub fn is_pro(&self, user: &str) -> bool {
-        self.access(self.view_of(user, Environment::Production).as_ref(), "pro", Environment::Production).active
+        self.pro(user, Environment::Production).active
+    }
+
+    /// The stored answer must be the one that their purchases give.
+    pub fn pro(&self, user: &str, environment: Environment) -> Access {
+        let user = UserId::new(user).unwrap();
+        let access = self.access(&user, "pro", environment).unwrap();
+        assert_eq!(access, self.judge_access(&user, "pro", environment).unwrap(), "{user}");
+        access
     }
 
     pub fn outcome(&self, event_id: &str) -> Outcome {
@@ -127,7 +135,7 @@ impl Harness {
     pub fn balance(&self, user: &str) -> i64 {
         let read = || self.view_of(user, Environment::Production).map_or(0, |view| view.balances["credits"]);
         let before = read();
-        while self.fire_timers().unwrap() {}
+        while self.follow_clock().unwrap() {}
         assert_eq!([read(), self.ledger_of(user).iter().map(|entry| entry.amount).sum()], [before; 2], "{user}");
         before
     }

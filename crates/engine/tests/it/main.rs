@@ -11,5 +11,7 @@ mod receive;
 mod recovery;
 mod search;
 mod settings;
+mod size;
+mod views;
 mod wallet;
 mod wallet_properties;

@@ -19,27 +19,29 @@ fn each_kind_of_damage_is_reported_and_repaired(database: &TestDatabase) {
     assert_eq!((clean.facts, clean.customers, clean.purchases, clean.differences), (3, 3, 2, 0));
     assert_eq!(views(), versioned);
 
+    let (garbage, blank) = (database.compressed("not state"), database.compressed("{}"));
+    let copy_of_a = "SELECT 99, 1, 1, answer, balances, subscriptions, state, wallet FROM customers WHERE id = 1";
     let damages = [
-        (
-            "UPDATE purchases SET state = replace(state, 'pro\"]', 'gold\"]')",
-            "purchase production/app_store/A-subscription",
-        ),
-        ("UPDATE purchases SET customer = 1", "purchase production/app_store/B-subscription"),
-        ("DELETE FROM purchases", "purchase production/app_store/A-subscription"),
-        ("INSERT INTO purchases VALUES ('ghost', 1, 1, 0, '{}')", "purchase ghost"),
-        ("UPDATE customers SET state = 'not state' WHERE id = 1", "customer A"),
-        ("DELETE FROM aliases WHERE alias = 'A2'", "customer A"),
-        ("INSERT INTO aliases VALUES ('ghost', 1)", "alias ghost"),
-        ("UPDATE aliases SET customer = 1 WHERE alias = 'C'", "customer C"),
-        ("INSERT INTO customers VALUES (99, 1, 1, '{}')", "customer #99"),
+        (format!("UPDATE customers SET state = {garbage} WHERE id = 1"), "customer A"),
+        (format!("UPDATE customers SET state = {blank}"), "customer A"),
+        ("UPDATE customers SET state = (SELECT state FROM customers WHERE id = 1)".into(), "customer B"),
+        ("UPDATE customers SET answer = replace(answer, 'pro\"', 'gold\"')".into(), "answer for A"),
+        ("UPDATE customers SET answer = '[]'".into(), "answer for A"),
+        ("DELETE FROM links".into(), "indexes of A"),
+        ("DELETE FROM aliases WHERE alias = 'A2'".into(), "indexes of A"),
+        ("INSERT INTO aliases VALUES ('ghost', 1)".into(), "alias ghost"),
+        ("UPDATE aliases SET customer = 1 WHERE alias = 'C'".into(), "customer C"),
+        (format!("INSERT INTO customers {copy_of_a}"), "customer #99"),
+        (format!("INSERT INTO archive VALUES (65537, {garbage}, NULL)"), "customer A"),
     ];
     for (damage, subject) in damages {
         let version = harness.version("A");
-        database.sql(damage);
+        database.sql(&damage);
         assert_eq!(rebuild(Repair::No).examples[0].subject, subject, "{damage}");
         assert_eq!(rebuild(Repair::Yes).examples[0].subject, subject, "{damage}");
         assert_eq!((rebuild(Repair::No).differences, unversioned()), (0, right.clone()), "{damage}");
-        assert!(harness.version("A") >= version + i64::from(subject.contains('A')), "{damage}");
+        assert!(harness.version("A") >= version + i64::from(subject == "customer A"), "{damage}");
+        assert_eq!(["A2", "B", "C"].map(|user| harness.is_pro(user)), [true, false, true], "{damage}");
     }
 }
 

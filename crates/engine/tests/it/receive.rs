@@ -105,9 +105,7 @@ fn odd_events_are_stored(database: &TestDatabase) {
 }
 
 fn an_environment_can_be_off_and_on_again(database: &TestDatabase) {
-    let reason = |harness: &Harness| {
-        harness.access(harness.view_of("A", Environment::Sandbox).as_ref(), "pro", Environment::Sandbox).reason
-    };
+    let reason = |harness: &Harness| harness.pro("A", Environment::Sandbox).reason;
     let off =
         Harness::with_policy(database, Policy { environments: [Environment::Production].into(), ..Policy::default() });
     off.deliver([&purchase("e1", "A").with("environment", "SANDBOX")]);
@@ -144,7 +142,7 @@ fn a_newer_database_is_refused_untouched(database: &TestDatabase) {
     database.sql("INSERT INTO migrations VALUES (9000)");
     let contents = || match database.url.strip_prefix("sqlite://") {
         Some(path) => std::fs::read(path).unwrap(),
-        None => database.sql("SELECT * FROM migrations, facts").into_bytes(),
+        None => database.sql("SELECT * FROM migrations, log").into_bytes(),
     };
     let before = contents();
     let error = Engine::open(database.url.parse().unwrap(), Default::default(), steadycat_engine::Clock::system())

@@ -13,7 +13,7 @@ fn customers_are_found_by_alias_email_or_transaction(database: &TestDatabase) {
     let harness = Harness::new(database);
     let bought = purchase("bought", "buyer").with("aliases", vec!["alias"]).with("transaction_id", "GPA.1");
     harness.deliver([&bought, &Webhook::transfer("moved", "buyer", "holder", START + 1)]);
-    harness.digest_all();
+    harness.index_all();
     let found = |text| {
         let views = harness.find_customers(text, Environment::Production).unwrap();
         let ids = views.iter().map(|view| view.customer.identity.preferred().unwrap().to_string());
@@ -32,7 +32,7 @@ fn filters_find_rare_events_and_failures_are_grouped(database: &TestDatabase) {
         event => event,
     };
     harness.deliver(&(0..700).map(event).collect::<Vec<_>>());
-    harness.digest_all();
+    harness.index_all();
     harness.deliver(&(700..1000).map(event).collect::<Vec<_>>());
 
     let (environment, outcome) = (Some(Environment::Sandbox), Some("processed".into()));

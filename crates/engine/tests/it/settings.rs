@@ -134,17 +134,3 @@ fn another_project_is_refused(database: &TestDatabase) {
     first.change_project("two").unwrap();
     assert!(of_project("two").is_ok() && of_project("one").is_err());
 }
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn a_removed_tester_leaves_the_views() {
-    let database = TestDatabase::postgres();
-    let in_production = |harness: &Harness| {
-        while harness.republish().unwrap() | harness.refresh_views().unwrap() {}
-        database.sql("SELECT count(*) FROM current_entitlements WHERE environment = 'production'")
-    };
-    let policy = Policy { sandbox_testers: [UserId::new("A").unwrap()].into(), ..Policy::default() };
-    let harness = Harness::with_policy(&database, policy);
-    harness.deliver([&purchase("e1", "A").with("environment", "SANDBOX")]);
-    assert_eq!([in_production(&harness), in_production(&Harness::new(&database))], ["1", "0"]);
-}

@@ -1,4 +1,5 @@
 use itertools::Itertools;
+use serde_json::json;
 use steadycat_core::{Currency, Environment, UserId};
 use steadycat_engine::{Delivery, Opened, OpeningBalance, Refusal, Repair, Source};
 use steadycat_testkit::{DAY_MS, TestDatabase, Webhook, on_both_databases};
@@ -116,12 +117,12 @@ fn each_history_gives_its_balance_in_every_order(database: &TestDatabase) {
 fn a_failure_midway_credits_once(database: &TestDatabase) {
     let harness = Harness::with_config(database, credits());
     harness.adjust("A", "gift", 1).unwrap();
-    database.sql("UPDATE balances SET state = 'not state'");
+    database.edit("customers", "wallet", |wallet| wallet["lots"] = "not lots".into());
     let bought = pack("e1", "A", "1");
     harness.deliver([&bought]);
     assert_eq!((harness.outcome("e1").name(), harness.ledger_of("A").len()), ("retried", 1));
 
-    database.sql("UPDATE balances SET state = '{}'");
+    database.edit("customers", "wallet", |wallet| wallet["lots"] = json!({}));
     harness.set_clock(START + 1000);
     harness.deliver([&bought]);
     assert_eq!((harness.outcome("e1").name(), harness.balance("A")), ("processed", 101));
@@ -241,7 +242,7 @@ fn history_from_before_the_currency_mints_nothing(database: &TestDatabase) {
     let events =
         [refund_of(&old, START), old, pack("older", "A", "2").with("purchased_at_ms", 1), pack("new", "A", "3")];
     harness
-        .receive(&events.map(|event| Delivery::parse(event.body().into(), Source::Import, harness.now()).unwrap()))
+        .receive(&events.map(|event| Delivery::parse(event.body(), Source::Import, harness.now()).unwrap()))
         .unwrap();
     harness.apply_pending().unwrap();
     assert_eq!(harness.balance("A"), 100);
@@ -268,8 +269,8 @@ fn opening_balances_load_once_or_not_at_all(database: &TestDatabase) {
 fn rebuild_repairs_a_balance_from_the_ledger(database: &TestDatabase) {
     let harness = Harness::with_config(database, credits());
     harness.adjust("A", "gift", 5).unwrap();
-    for damage in ["UPDATE balances SET balance = 500", "DELETE FROM balances"] {
-        database.sql(damage);
+    for damage in [json!({ "production": { "credits": { "amount": 500 } } }), json!({})] {
+        database.edit("customers", "wallet", |wallet| wallet["balances"] = damage.clone());
         assert_eq!(
             harness.rebuild(Repair::Yes, |_, _| {}).unwrap().examples[0].subject,
             "balance of credits for A in production"
@@ -281,8 +282,10 @@ fn rebuild_repairs_a_balance_from_the_ledger(database: &TestDatabase) {
 fn rebuild_repairs_a_balance_from_its_payments(database: &TestDatabase) {
     let harness = Harness::with_config(database, credits());
     harness.deliver([&pack("e1", "A", "1")]);
-    let never_credited = ["lots", "ledger", "balances"].map(|table| format!("DELETE FROM {table}"));
-    for damage in [&never_credited[..], &["DELETE FROM reports".into()]] {
+    let never_credited =
+        ["UPDATE customers SET wallet = NULL", "UPDATE archive SET wallet = NULL", "DELETE FROM ledger"];
+    let never_filed = format!("UPDATE archive SET state = {}", database.compressed("{}"));
+    for damage in [&never_credited[..], &[&never_filed]] {
         damage.iter().for_each(|statement| drop(database.sql(statement)));
         let differences =
             [Repair::No, Repair::Yes, Repair::No].map(|repair| harness.rebuild(repair, |_, _| {}).unwrap());

@@ -2,4 +2,5 @@ mod payments;
 mod rig;
 mod rules;
 mod scheduling;
+mod storage;
 mod wallets;

@@ -94,7 +94,7 @@ impl Rig {
     }
 
     pub fn deliver_bodies(&self, bodies: impl IntoIterator<Item = Vec<u8>>) {
-        let parse = |body: Vec<u8>| Delivery::parse(body.into(), Source::Webhook, self.engine.now()).unwrap();
+        let parse = |body: Vec<u8>| Delivery::parse(body, Source::Webhook, self.engine.now()).unwrap();
         let deliveries: Vec<_> = bodies.into_iter().map(parse).collect();
         blocking(|| self.engine.receive(&deliveries).and_then(|_| self.engine.apply_pending())).unwrap();
     }
@@ -110,11 +110,7 @@ impl Rig {
     }
 
     pub fn access(&self, user: &str, environment: Environment) -> Access {
-        self.engine.access(
-            blocking(|| self.engine.customer(&id(user), environment)).unwrap().as_ref(),
-            "pro",
-            environment,
-        )
+        blocking(|| self.engine.access(&id(user), "pro", environment)).unwrap()
     }
 
     /// Why the user has or lacks `pro` in production.

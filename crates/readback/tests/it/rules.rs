@@ -149,7 +149,7 @@ async fn no_failure_revokes_anything(database: &TestDatabase) {
     let rig = Rig::new(database).await;
     rig.deliver([rig.act("A", monthly()), rig.act("A", Action::purchase("lifetime"))].concat());
     rig.wait("1d");
-    let facts = || database.sql("SELECT count(*) FROM facts");
+    let facts = || database.sql("SELECT count(*) FROM log");
     let before = facts();
 
     for (key, project) in [("sk_sandbox_v1", "proj_sandbox"), ("sk_sandbox_v2", "proj_other")] {

@@ -55,7 +55,7 @@ async fn a_known_customer_with_nothing_is_read_seldom(database: &TestDatabase) {
     rig.deliver(rig.act("payer", Action::purchase("lifetime")));
     rig.act("visitor", Action::SetAttribute { name: "$email".into(), value: "a@example.com".into() });
     let seen = Webhook::new("PAYWALL_IMPRESSION", "seen", "visitor", rig.engine.now().millis());
-    let seen = Delivery::parse(seen.body().into(), Source::Webhook, rig.engine.now()).unwrap();
+    let seen = Delivery::parse(seen.body(), Source::Webhook, rig.engine.now()).unwrap();
     blocking(|| rig.engine.receive(&[seen]).and_then(|_| rig.engine.apply_pending())).unwrap();
     rig.wait("5m");
     rig.pass(Pass::Reconcile, |_| {}).await.unwrap();
@@ -92,8 +92,7 @@ async fn the_sweep_takes_the_riskiest_first_and_finds_strangers(database: &TestD
     history.extend(failure.into_iter().filter(|event| event.user_ids().any(|user| user == "failing")));
     rig.act("stranger", monthly());
     rig.wait("1d");
-    let imported =
-        history.iter().map(|event| Delivery::parse(event.body().into(), Source::Import, rig.engine.now()).unwrap());
+    let imported = history.iter().map(|event| Delivery::parse(event.body(), Source::Import, rig.engine.now()).unwrap());
     let imported: Vec<_> = imported.collect();
     blocking(|| rig.engine.receive(&imported).and_then(|_| rig.engine.apply_pending())).unwrap();
 

@@ -16,7 +16,7 @@ on_both_databases!(async
     a_balance_that_lacks_a_recent_event_is_not_believed,
 );
 
-async fn with_credits(database: &TestDatabase) -> Rig {
+pub async fn with_credits(database: &TestDatabase) -> Rig {
     let products = [("coins_100", 100), ("pro_monthly", 50)]
         .map(|(product, amount)| (product.into(), Grant { amount, expires: false }));
     Rig::configured(database, |config| {

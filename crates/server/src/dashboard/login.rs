@@ -16,8 +16,8 @@ use serde::de::DeserializeOwned;
 use super::render::{Failure, render};
 use super::sessions::{ATTEMPT_WINDOW, Attempt, LIFETIME, Pass};
 use crate::app::App;
-use crate::auth::Admin;
-use crate::extract::{Path, Query, read_body};
+use crate::http::auth::Admin;
+use crate::http::extract::{Path, Query, read_body};
 use crate::problem::{Cause, Problem};
 
 const COOKIE_NAME: &str = "steadycat_session";

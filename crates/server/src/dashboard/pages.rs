@@ -12,8 +12,8 @@ use strum::VariantNames;
 
 use super::login::Operator;
 use super::render::Failure;
-use crate::auth::Api;
-use crate::extract::{Path, Query};
+use crate::http::auth::Api;
+use crate::http::extract::{Path, Query};
 use crate::problem::{Cause, Problem};
 use crate::routes::shapes::{InEnvironment, Paging};
 use crate::routes::uncredited::UncreditedCount;

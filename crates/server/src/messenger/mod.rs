@@ -1,19 +1,17 @@
 //! Carries the messages that the engine has claimed. Whether one should go is not decided here.
 
 mod content;
-mod worker;
 
 use steadycat_channels::{
-    Apns, ApnsToken, Email, EmailAddress, Fcm, FcmToken, Mailer, Outcome, Push, Templates, UnsubscribeKey,
+    Apns, ApnsToken, Email, EmailAddress, Fcm, FcmToken, Mailer, Push, SendResult, Slack, Templates, UnsubscribeKey,
     WebhookEndpoint,
 };
-use steadycat_core::{Channel, Environment, Time};
-use steadycat_engine::{Contact, Dispatch, Engine, Reach, Recipient, Sent, Suppressible, SuppressionKey};
+use steadycat_core::{Audience, Channel, Environment, Time};
+use steadycat_engine::{Contact, Dispatch, Engine, Reach, Recipient, Suppressible, SuppressionKey};
 use url::Url;
 
 pub use self::content::Voice;
-pub(crate) use self::worker::run;
-use crate::routes::CaseSummary;
+use crate::bodies::CaseSummary;
 
 /// The channels that are set up, and what their messages say.
 pub struct Messenger {
@@ -26,6 +24,14 @@ pub struct Messenger {
     /// The only place that a sandbox customer's email goes.
     pub sandbox_email: Option<EmailAddress>,
     pub public_url: Option<Url>,
+}
+
+/// Where alerts go.
+#[derive(Clone)]
+pub(crate) enum Destination {
+    Slack(Slack),
+    Webhook(WebhookEndpoint),
+    Email(Mailer, EmailAddress),
 }
 
 /// The key of unsubscribe links lives in the database, so that links outlive a change of any other secret.
@@ -50,7 +56,7 @@ impl Messenger {
         }
     }
 
-    async fn send(&self, dispatch: &Dispatch, key: &UnsubscribeKey, now: Time) -> Sent {
+    pub(crate) async fn send(&self, dispatch: &Dispatch, key: &UnsubscribeKey, now: Time) -> SendResult {
         let Dispatch { id, case, customer, contact, recipient, template, .. } = dispatch;
         let mut context = self.voice.context(case, contact);
         let keys = recipient.suppression_key().into_iter().chain([Suppressible::Customer(customer).key()]);
@@ -60,7 +66,7 @@ impl Messenger {
             .as_ref()
             .and_then(|base| format!("{}/unsubscribe/{token}", base.as_str().trim_end_matches('/')).parse().ok());
 
-        let outcome = match (recipient, template) {
+        let result = match (recipient, template) {
             (Recipient::Webhook, _) => {
                 let notice = template.as_ref().and_then(|name| self.templates.notice(name, &context).ok());
                 let body = serde_json::json!({
@@ -80,13 +86,7 @@ impl Messenger {
             }
             (_, name) => self.send_to(recipient, id, name.as_deref().unwrap_or_default(), &context, now).await,
         };
-        match outcome {
-            Ok(Outcome::Accepted) => Sent::Accepted,
-            Ok(Outcome::Temporary { cause, retry_after }) => Sent::Later { cause, retry_after },
-            Ok(Outcome::Unreachable { cause }) => Sent::Unreachable { cause },
-            Ok(Outcome::Unknown { cause }) => Sent::Unknown { cause },
-            Ok(Outcome::Rejected { cause }) | Err(cause) => Sent::Failed { cause },
-        }
+        result.unwrap_or_else(|cause| SendResult::Rejected { cause })
     }
 
     /// Sends an email or a push. The error is why nothing could be tried.
@@ -97,7 +97,7 @@ impl Messenger {
         template: &str,
         context: &steadycat_channels::TemplateContext,
         now: Time,
-    ) -> Result<Outcome, String> {
+    ) -> Result<SendResult, String> {
         let text = |error: &dyn std::fmt::Display| error.to_string();
         if let Recipient::Email { address, .. } = recipient {
             let (mailer, to) =
@@ -141,11 +141,11 @@ impl Reach for Messenger {
         environment: Environment,
         contact: &Contact,
     ) -> Result<Recipient, &'static str> {
-        match (channel, environment) {
+        match (channel, channel.audience(environment)) {
             _ if !self.has(channel) => Err("channel_not_set_up"),
+            (_, Audience::Nobody) => Err("sandbox"),
+            (_, Audience::Testers) => self.sandbox_email.as_ref().map(email_recipient).ok_or("sandbox"),
             (Channel::InApp, _) => Ok(Recipient::InApp),
-            (Channel::Email, Environment::Sandbox) => self.sandbox_email.as_ref().map(email_recipient).ok_or("sandbox"),
-            (_, Environment::Sandbox) => Err("sandbox"),
             (Channel::Webhook, _) => Ok(Recipient::Webhook),
             (Channel::Email, _) => Ok(email_recipient(
                 &contact.email.as_ref().ok_or("no_address")?.parse().map_err(|_| "invalid_address")?,

@@ -10,10 +10,11 @@ use serde::Serialize;
 use steadycat_engine::AuditEntry;
 use utoipa::ToSchema;
 
-use super::shapes::{List, Paging, Timestamp};
+use super::shapes::{List, Paging};
 use crate::app::App;
-use crate::auth::Admin;
-use crate::extract::Query;
+use crate::bodies::Timestamp;
+use crate::http::auth::Admin;
+use crate::http::extract::Query;
 use crate::problem::Problem;
 
 /// List what operators have done, newest first

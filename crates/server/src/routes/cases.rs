@@ -1,13 +1,15 @@
 use axum::Json;
 use axum::http::StatusCode;
 use serde::Serialize;
-use steadycat_core::{Case, Transition, UserId};
+use steadycat_core::{Transition, UserId};
 use steadycat_engine::{CaseRecord, Message};
 use utoipa::ToSchema;
 
-use super::shapes::{InEnvironment, List, Timestamp};
-use crate::auth::Api;
-use crate::extract::{Path, Query};
+use super::shapes::{InEnvironment, List};
+use crate::bodies::CaseSummary;
+use crate::bodies::Timestamp;
+use crate::http::auth::Api;
+use crate::http::extract::{Path, Query};
 use crate::problem::{Cause, Problem};
 
 /// List a customer's recovery cases, oldest first
@@ -77,27 +79,6 @@ pub(crate) async fn dismiss_message(
 }
 
 #[derive(Serialize, ToSchema)]
-pub(crate) struct CaseSummary {
-    id: String,
-    /// `billing_issue`, `trial_cancelled`, `cancelled` or `price_consent`.
-    kind: &'static str,
-    /// `at_risk` or `lapsed`.
-    stage: &'static str,
-    /// `open`, `recovered`, `lost` or `closed`.
-    status: &'static str,
-    /// What last moved it.
-    reason: &'static str,
-    store: String,
-    product_id: Option<String>,
-    opened_at: Timestamp,
-    closed_at: Option<Timestamp>,
-    access_ends_at: Option<Timestamp>,
-    at_risk_usd: f64,
-    /// Net of any refund.
-    recovered_usd: f64,
-}
-
-#[derive(Serialize, ToSchema)]
 #[schema(as = Case)]
 pub(crate) struct CaseBody {
     #[serde(flatten)]
@@ -140,25 +121,6 @@ pub(crate) struct InAppBody {
     button: String,
     action_url: Option<String>,
     created_at: Timestamp,
-}
-
-impl CaseSummary {
-    pub fn new(id: &str, case: &Case) -> Self {
-        Self {
-            id: id.into(),
-            kind: case.kind.into(),
-            stage: case.stage.into(),
-            status: case.status().into(),
-            reason: case.last_transition().reason.into(),
-            store: case.purchase.store.as_str().into(),
-            product_id: case.product.clone(),
-            opened_at: Timestamp(case.opened_at()),
-            closed_at: case.closed_at().map(Timestamp),
-            access_ends_at: case.access_ends.map(Timestamp),
-            at_risk_usd: case.at_risk_usd_micros as f64 / 1e6,
-            recovered_usd: case.recovered_usd_micros as f64 / 1e6,
-        }
-    }
 }
 
 impl From<CaseRecord> for CaseBody {

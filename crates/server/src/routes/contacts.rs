@@ -12,8 +12,8 @@ use steadycat_engine::{AppContact, Suppressible, SuppressionKey};
 use utoipa::ToSchema;
 
 use crate::app::App;
-use crate::auth::Api;
-use crate::extract::{Path, read_json};
+use crate::http::auth::Api;
+use crate::http::extract::{Path, read_json};
 use crate::messenger::unsubscribed_by;
 use crate::problem::{Cause, Problem};
 

@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 use steadycat_engine::{Engine, EventDetail, EventFilter, EventRecord, EventSearch, FailureGroup, Seq, recovery_note};
 use utoipa::{IntoParams, ToSchema};
 
-use super::shapes::{List, Paging, Timestamp};
-use crate::auth::Admin;
-use crate::extract::{Path, Query};
+use super::shapes::{List, Paging};
+use crate::bodies::Timestamp;
+use crate::http::auth::Admin;
+use crate::http::extract::{Path, Query};
 use crate::problem::{Cause, Problem};
 
 /// List events, newest first

@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 use steadycat_engine::{BadCursor, DeadLetter, Replay};
 use utoipa::{IntoParams, ToSchema};
 
-use super::customers::CustomerBody;
 use super::shapes::{List, Paging, page_size};
 use crate::app::App;
-use crate::auth::{Admin, Api};
-use crate::extract::{Path, Query};
+use crate::bodies::CustomerBody;
+use crate::http::auth::{Admin, Api};
+use crate::http::extract::{Path, Query};
 use crate::problem::{Cause, Problem};
 
 /// Follow changes

@@ -13,8 +13,8 @@ use utoipa::ToSchema;
 use super::cases::MessageBody;
 use super::recovery::ExperimentBody;
 use super::shapes::{InEnvironment, List};
-use crate::auth::Admin;
-use crate::extract::{Path, Query};
+use crate::http::auth::Admin;
+use crate::http::extract::{Path, Query};
 use crate::problem::{Cause, Problem};
 
 const MESSAGES_SHOWN: usize = 15;

@@ -32,8 +32,6 @@ use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub(crate) use self::cases::CaseSummary;
-pub(crate) use self::customers::CustomerBody;
 use crate::app::App;
 use crate::problem::{Cause, Problem, ProblemBody};
 

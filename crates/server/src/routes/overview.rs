@@ -4,12 +4,14 @@ use std::time::Duration;
 use axum::Json;
 use serde::{Deserialize, Serialize};
 use steadycat_core::{Environment, Time};
-use steadycat_engine::{Alert, AlertKind, Engine, LATENCY_BOUNDS_MS, Series, Vitals, Volume};
+use steadycat_engine::{Alert, AlertKind, Backlog, Engine, LATENCY_BOUNDS_MS, Series, Volume};
 use utoipa::{IntoParams, ToSchema};
 
-use super::shapes::{InEnvironment, List, Timestamp};
-use crate::auth::Admin;
-use crate::extract::Query;
+use super::shapes::{InEnvironment, List};
+use crate::bodies::AlertBody;
+use crate::bodies::Timestamp;
+use crate::http::auth::Admin;
+use crate::http::extract::Query;
 use crate::problem::Problem;
 
 /// A webhook this recent means that things are moving.
@@ -34,14 +36,14 @@ pub(crate) async fn show_overview(
     let overview = move |engine: &Engine| {
         let history = |series| engine.history(series, Duration::from_hours(hours), steps);
         let (outcomes, latency) = (history(Series::Outcomes(environment))?, history(Series::Latency(environment))?);
-        let (vitals, firing) = (engine.vitals(environment)?, engine.alerts()?.firing);
+        let (backlog, firing) = (engine.backlog(environment)?, engine.alerts()?.firing);
         let volume = (environment == Environment::Production).then(|| engine.volume()).transpose()?;
-        let (state, sentence) = verdict(&firing, &vitals, volume, engine.now());
-        let total = Step::new(outcomes[0].0, &merged(&outcomes), &merged(&latency));
+        let (state, sentence) = verdict(&firing, &backlog, volume, engine.now());
+        let total = Interval::new(outcomes[0].0, &merged(&outcomes), &merged(&latency));
         let steps =
-            outcomes.iter().zip(&latency).map(|((at, outcomes), (_, latency))| Step::new(*at, outcomes, latency));
+            outcomes.iter().zip(&latency).map(|((at, outcomes), (_, latency))| Interval::new(*at, outcomes, latency));
         let alerts = firing.into_iter().map(Into::into).collect();
-        Ok(OverviewBody { state, sentence, queued: vitals.queued, alerts, range, total, steps: steps.collect() })
+        Ok(OverviewBody { state, sentence, queued: backlog.queued, alerts, range, total, steps: steps.collect() })
     };
     Ok(Json(app.query(overview).await?))
 }
@@ -56,18 +58,18 @@ pub(crate) async fn list_alerts(Admin(app): Admin) -> Result<Json<List<AlertBody
     Ok(Json(List { items: alerts.firing.into_iter().chain(alerts.resolved).map(Into::into).collect(), next: None }))
 }
 
-fn verdict(firing: &[Alert], vitals: &Vitals, volume: Option<Volume>, now: Time) -> (State, String) {
+fn verdict(firing: &[Alert], backlog: &Backlog, volume: Option<Volume>, now: Time) -> (State, String) {
     let stoppages = [AlertKind::QueueStuck, AlertKind::WebhooksRejected, AlertKind::VolumeDropped];
     if let Some(alert) = firing.iter().find(|alert| stoppages.contains(&alert.kind)) {
         return (State::Stalled, format!("{}.", alert.kind.describe().0));
     }
-    if let Some(waited) = vitals.oldest_queued.filter(|&waited| waited >= NOTICEABLE_WAIT) {
+    if let Some(waited) = backlog.oldest_queued.filter(|&waited| waited >= NOTICEABLE_WAIT) {
         return (
             State::Behind,
-            format!("{} events are waiting, the oldest for {} s.", vitals.queued, waited.as_secs()),
+            format!("{} events are waiting, the oldest for {} s.", backlog.queued, waited.as_secs()),
         );
     }
-    let Some(silence) = vitals.last_arrival.map(|last| now.since(last)) else {
+    let Some(silence) = backlog.last_arrival.map(|last| now.since(last)) else {
         return (State::Waiting, "No webhook has arrived in this environment yet.".into());
     };
     let last = format!("The last webhook arrived {} and none is held up", ago(silence));
@@ -107,7 +109,7 @@ fn merged(history: &[(Time, ByLabel)]) -> ByLabel {
 }
 
 /// Each bound, with the number of events that took no longer.
-pub(super) fn cumulative(latency: &ByLabel) -> impl Iterator<Item = (Option<i64>, i64)> {
+fn cumulative(latency: &ByLabel) -> impl Iterator<Item = (Option<i64>, i64)> {
     let bounds = LATENCY_BOUNDS_MS.into_iter().map(Some).chain([None]);
     bounds.enumerate().scan(0, |so_far, (bucket, bound)| {
         *so_far += latency.get(&bucket.to_string()).unwrap_or(&0);
@@ -154,15 +156,15 @@ pub(crate) struct OverviewBody {
     queued: i64,
     alerts: Vec<AlertBody>,
     range: Range,
-    total: Step,
+    total: Interval,
     /// Hours or days in UTC, oldest first.
-    steps: Vec<Step>,
+    steps: Vec<Interval>,
 }
 
 /// Webhooks by their first outcome, and the time from their receipt to the state.
 #[derive(Serialize, ToSchema)]
 #[schema(as = OverviewStep)]
-struct Step {
+struct Interval {
     at: Timestamp,
     events: i64,
     processed: i64,
@@ -173,7 +175,7 @@ struct Step {
     p99_ms: Option<i64>,
 }
 
-impl Step {
+impl Interval {
     fn new(at: Time, outcomes: &ByLabel, latency: &ByLabel) -> Self {
         let [processed, skipped, failed] = ["processed", "skipped", "failed"].map(|it| *outcomes.get(it).unwrap_or(&0));
         let events = processed + skipped + failed;
@@ -182,24 +184,5 @@ impl Step {
             bound.or(LATENCY_BOUNDS_MS.last().copied())
         });
         Self { at: Timestamp(at), events, processed, skipped, failed, p50_ms, p99_ms }
-    }
-}
-
-#[derive(Serialize, ToSchema)]
-#[schema(as = Alert)]
-pub(crate) struct AlertBody {
-    #[schema(example = "volume_dropped")]
-    kind: String,
-    title: &'static str,
-    evidence: String,
-    next_step: &'static str,
-    fired_at: Timestamp,
-    resolved_at: Option<Timestamp>,
-}
-
-impl From<Alert> for AlertBody {
-    fn from(Alert { kind, evidence, fired_at, resolved_at }: Alert) -> Self {
-        let ((title, next_step), resolved_at) = (kind.describe(), resolved_at.map(Timestamp));
-        Self { kind: kind.to_string(), title, evidence, next_step, fired_at: Timestamp(fired_at), resolved_at }
     }
 }

@@ -1,13 +1,14 @@
 use axum::Json;
 use serde::Serialize;
 use steadycat_core::{News, UserId};
-use steadycat_engine::{Depth, EventRecord, Resulting, Seq};
+use steadycat_engine::{EventRecord, Resulting, Seq};
 use utoipa::ToSchema;
 
-use super::customers::CustomerBody;
-use super::shapes::{InEnvironment, List, Paging, Timestamp};
-use crate::auth::{Admin, Api};
-use crate::extract::{Path, Query};
+use super::shapes::{InEnvironment, List, Paging};
+use crate::bodies::CustomerBody;
+use crate::bodies::Timestamp;
+use crate::http::auth::{Admin, Api};
+use crate::http::extract::{Path, Query};
 use crate::problem::{Cause, Problem};
 
 /// Read a customer from RevenueCat now
@@ -24,7 +25,7 @@ pub(crate) async fn sync_customer(
     Query(InEnvironment { environment }): Query<InEnvironment>,
 ) -> Result<Json<CustomerBody>, Problem> {
     app.read_back()?.sync(UserId::new(&id).ok_or(Cause::UnknownCustomer)?).await?;
-    Ok(Json(app.customer(id, environment, Depth::WithBalances).await?.ok_or(Cause::UnknownCustomer)?.into()))
+    Ok(Json(app.customer(id, environment).await?.ok_or(Cause::UnknownCustomer)?.into()))
 }
 
 /// List the reads that found drift, newest first

@@ -3,7 +3,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::status::{ReadBackStatus, show_status};
-use crate::auth::Admin;
+use crate::http::auth::Admin;
 use crate::problem::Problem;
 
 /// Show drift by kind, and how far the sweep has come

@@ -5,8 +5,8 @@ use steadycat_core::{Estimate, Sample};
 use steadycat_engine::{Engine, Experiment};
 use utoipa::ToSchema;
 
-use super::shapes::Timestamp;
-use crate::auth::Admin;
+use crate::bodies::Timestamp;
+use crate::http::auth::Admin;
 use crate::problem::Problem;
 
 /// Report recovery by assigned arm

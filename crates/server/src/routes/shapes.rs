@@ -1,25 +1,8 @@
 //! Pieces of requests and answers that several routes share.
 
-use serde::{Deserialize, Serialize, Serializer};
-use steadycat_core::{Environment, Time};
+use serde::{Deserialize, Serialize};
+use steadycat_core::Environment;
 use utoipa::{IntoParams, ToSchema};
-
-/// RFC 3339, in UTC.
-#[derive(Clone, Copy, ToSchema)]
-#[schema(value_type = String, format = DateTime)]
-pub(crate) struct Timestamp(pub Time);
-
-impl Timestamp {
-    pub fn from_millis(millis: i64) -> Self {
-        Self(Time::from_millis(millis))
-    }
-}
-
-impl Serialize for Timestamp {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&self.0)
-    }
-}
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct List<T> {

@@ -5,9 +5,9 @@ use serde::Serialize;
 use steadycat_engine::{Lane, Status};
 use utoipa::ToSchema;
 
-use super::shapes::Timestamp;
 use super::uncredited::UncreditedCount;
-use crate::auth::Admin;
+use crate::bodies::Timestamp;
+use crate::http::auth::Admin;
 use crate::problem::Problem;
 
 pub(super) const MOST_DUE_READS_COUNTED: usize = 100_000;

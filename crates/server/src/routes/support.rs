@@ -11,11 +11,11 @@ use steadycat_engine::{Engine, EventRecord, Explanation, recovery_note};
 use utoipa::{IntoParams, ToSchema};
 
 use super::cases::CaseBody;
-use super::customers::CustomerBody;
 use super::events::EventBody;
 use super::shapes::{InEnvironment, List};
-use crate::auth::Admin;
-use crate::extract::{Path, Query};
+use crate::bodies::CustomerBody;
+use crate::http::auth::Admin;
+use crate::http::extract::{Path, Query};
 use crate::problem::{Cause, Problem};
 
 const TIMELINE_SHOWN: usize = 200;

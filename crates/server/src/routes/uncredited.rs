@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use steadycat_engine::{WithheldCount, WithheldRow};
 use utoipa::{IntoParams, ToSchema};
 
-use super::shapes::{List, Timestamp, page_size};
-use crate::auth::Admin;
-use crate::extract::Query;
+use super::shapes::{List, page_size};
+use crate::bodies::Timestamp;
+use crate::http::auth::Admin;
+use crate::http::extract::Query;
 use crate::problem::{Cause, Problem};
 
 /// List the payments whose credits are withheld

@@ -5,15 +5,16 @@ use axum::body::Body;
 use axum::http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use steadycat_core::{Environment, MAX_AMOUNT, UserId};
-use steadycat_engine::{Depth, LedgerEntry, Refusal, Request, Transacted};
+use steadycat_core::{Environment, Keeper, MAX_AMOUNT, NoKeeper, UserId};
+use steadycat_engine::{LedgerEntry, Refusal, Request, Transacted};
 use steadycat_revenuecat::api::ApiError;
 use utoipa::ToSchema;
 
-use super::shapes::{InEnvironment, List, Paging, Timestamp};
+use super::shapes::{InEnvironment, List, Paging};
 use crate::app::App;
-use crate::auth::Api;
-use crate::extract::{Path, Query, read_json};
+use crate::bodies::Timestamp;
+use crate::http::auth::Api;
+use crate::http::extract::{Path, Query, read_json};
 use crate::problem::{Cause, Problem};
 
 const MAX_KEY_BYTES: usize = 255;
@@ -33,7 +34,7 @@ pub(crate) async fn show_wallet(
     Path(id): Path<String>,
     Query(InEnvironment { environment }): Query<InEnvironment>,
 ) -> Result<Json<WalletBody>, Problem> {
-    let balances = app.customer(id, environment, Depth::WithBalances).await?.map(|view| view.balances);
+    let balances = app.customer(id, environment).await?.map(|view| view.balances);
     Ok(Json(WalletBody { balances: app.engine.with_zeros(balances.unwrap_or_default()) }))
 }
 
@@ -118,36 +119,22 @@ pub(crate) async fn reverse_transaction(
     Ok(Json(answer?.into()))
 }
 
-enum Keeper {
-    Here,
-    RevenueCat,
-}
-
 fn keeper(app: &App, adjustments: &BTreeMap<String, i64>, environment: Environment) -> Result<Keeper, Problem> {
     let config = app.engine.config();
     if !config.policy.environments.contains(&environment) {
         return Err(Cause::InvalidParameter.because(format!("the {environment} environment is off")));
     }
-    let elsewhere: Vec<&String> = adjustments.keys().filter(|code| !config.currencies.contains_key(*code)).collect();
-    let could_be_theirs = |code: &&String| {
-        app.read_back.is_some()
-            && (1..=10).contains(&code.len())
-            && code.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-    };
-    match elsewhere.iter().find(|code| !could_be_theirs(code)) {
-        _ if elsewhere.is_empty() => Ok(Keeper::Here),
-        Some(code) => Err(Cause::UnknownCurrency.because(format!(
+    let codes: Vec<_> = adjustments.keys().map(String::as_str).collect();
+    Keeper::of(&codes, environment, &config.currencies, app.read_back.is_some()).map_err(|error| match error {
+        NoKeeper::Unknown(code) => Cause::UnknownCurrency.because(format!(
             "`{code:.40}` is not in the settings' [currencies]; one that RevenueCat keeps needs a RevenueCat key"
-        ))),
-        None if elsewhere.len() < adjustments.len() => Err(Cause::MixedCurrencies.because(format!(
-            "`{}` is not in the settings' [currencies], and one that RevenueCat keeps cannot change atomically with those that are",
-            elsewhere[0]
-        ))),
-        None if environment == Environment::Sandbox => {
-            Err(Cause::InvalidParameter.because("RevenueCat's currencies have no sandbox balance, so this would change the real one"))
-        }
-        None => Ok(Keeper::RevenueCat),
-    }
+        )),
+        NoKeeper::Mixed(code) => Cause::MixedCurrencies.because(format!(
+            "`{code}` is not in the settings' [currencies], and one that RevenueCat keeps cannot change atomically with those that are"
+        )),
+        NoKeeper::Sandbox => Cause::InvalidParameter
+            .because("RevenueCat's currencies have no sandbox balance, so this would change the real one"),
+    })
 }
 
 fn whole_amounts(adjustments: Vec<(String, Box<RawValue>)>) -> Result<BTreeMap<String, i64>, Problem> {

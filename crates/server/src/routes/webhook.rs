@@ -8,7 +8,7 @@ use steadycat_revenuecat::webhook::BodyError;
 use utoipa::ToSchema;
 
 use crate::app::App;
-use crate::extract::read_body;
+use crate::http::extract::read_body;
 use crate::problem::{Cause, Problem};
 
 #[derive(Serialize, ToSchema)]
@@ -46,8 +46,8 @@ async fn store(app: &App, request: Request) -> Result<&'static str, Problem> {
     let (now, body_bytes) = (app.engine.now(), body.len());
     app.credentials.check_webhook_body(&head.headers, &body, now)?;
 
-    let delivery = Delivery::parse(body, Source::Webhook, now)?;
-    let event_id = delivery.id.clone();
+    let delivery = Delivery::parse(&body, Source::Webhook, now)?;
+    let event_id = delivery.id();
     match app.store(delivery, body_bytes).await? {
         Receipt::Accepted => Ok("accepted"),
         Receipt::Duplicate => Ok("duplicate"),

@@ -9,8 +9,7 @@ use steadycat_channels::{EmailAddress, Slack, WebhookEndpoint, WebhookSettings};
 
 use super::duration::Written;
 use super::{SettingsError, invalid};
-use crate::alerting::Destination;
-use crate::messenger::Messenger;
+use crate::messenger::{Destination, Messenger};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -52,7 +52,7 @@ async fn the_key_test(database: &TestDatabase, smtp_url: &str, mails: impl Fn() 
         shop.post(&format!("/v1/events/{}/reprocess", event.id()), json!(null)).await;
     }
     shop.settle().await;
-    database.sql("DELETE FROM purchases");
+    database.lose_purchases();
     let engine = shop.servers[0].engine().clone();
     tokio::task::spawn_blocking(move || engine.rebuild(Repair::Yes, |_, _| {})).await.unwrap().unwrap();
     shop.stop().await;

@@ -52,7 +52,7 @@ async fn a_message_whose_server_died_while_sending_is_unknown_and_not_sent_again
 
     // This is all that a crash between the mail server's answer and its record leaves.
     database.sql("UPDATE messages SET status = 'sending'");
-    database.sql("UPDATE reviews SET due_at = 0");
+    database.sql("UPDATE jobs SET due_at = 0 WHERE queue = 'review'");
     shop.start(&settings).await;
     shop.wait("1h").await;
     assert_eq!(

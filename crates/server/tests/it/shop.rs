@@ -111,8 +111,8 @@ impl<'a> Shop<'a> {
         let now = self.sandbox.now().as_millisecond();
         // A read that fails leaves its message waiting, and one that succeeds is over before the server asks again.
         let busy = format!(
-            "SELECT (SELECT count(*) FROM reviews WHERE due_at <= {now}) + (SELECT count(*) FROM messages WHERE status = 'sending' AND at = {now})
-                  + (SELECT count(*) FROM facts) - (SELECT count(*) FROM outcomes)
+            "SELECT (SELECT count(*) FROM jobs WHERE queue = 'review' AND due_at <= {now}) + (SELECT count(*) FROM messages WHERE status = 'sending' AND at = {now})
+                  + (SELECT count(*) FROM log) - (SELECT count(*) FROM outcomes)
                   + (SELECT count(*) FROM messages WHERE reason = 'awaiting_read' AND {})",
             self.sandbox.faults().is_empty()
         );

@@ -107,6 +107,8 @@ impl ConfigArg {
     }
 
     fn engine(&self) -> Result<Engine> {
+        // Whichever command first opens an earlier format upgrades it, which can take minutes.
+        crate::terminal::start_logging("steadycat_engine::upkeep::upgrade=info");
         Ok(steadycat_server::open_engine(&self.settings()?, Clock::system())?)
     }
 

@@ -140,7 +140,8 @@ async fn reprocessing_a_group_and_then_one_event_applies_them() {
     served.deliver(&[purchase("A").without("purchased_at_ms"), purchase("B").without("expiration_at_ms")]).await;
     // As if a later release could read them.
     for (seq, user) in [(1, "A"), (2, "B")] {
-        database.sql(&format!("UPDATE bodies SET body = CAST('{}' AS BLOB) WHERE seq = {seq}", purchase(user).body()));
+        let body = database.compressed(&purchase(user).body());
+        database.sql(&format!("UPDATE bodies SET body = {body} WHERE seq = {seq}"));
     }
     let browser = Browser::signed_in(&served, "/events").await;
     let has_access =

@@ -36,7 +36,7 @@ async fn explain_and_rebuild_work_beside_the_server(database: &TestDatabase) {
     );
     assert_eq!(outcome(steadycat(database).args(["explain", "a"])).0, 1);
 
-    database.sql("DELETE FROM purchases");
+    database.lose_purchases();
     let (code, output) = outcome(steadycat(database).args(["rebuild", "--dry-run"]));
     assert!(
         code == 1 && output.contains("purchase production/app_store/A-subscription") && !served.is_pro("A").await,

@@ -1,5 +1,8 @@
 //! Backups, the move to PostgreSQL, and databases that earlier releases wrote.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 use steadycat_standins::SmtpStandIn;
 use steadycat_testkit::{API_KEY, TestDatabase, Webhook, on_both_databases};
@@ -7,7 +10,7 @@ use steadycat_testkit::{API_KEY, TestDatabase, Webhook, on_both_databases};
 use crate::served::{Served, answer, eventually, outcome, purchase, steadycat};
 use crate::wallets::{CREDITS, serve_with};
 
-on_both_databases!(async what_a_release_stored_opens_whole);
+on_both_databases!(async what_a_release_stored_opens_whole, replicas_upgrade_together_after_one_was_killed);
 
 fn settings(smtp: &SmtpStandIn) -> String {
     let campaign = "[campaigns.cancelled]\nholdout = 0\nsteps = [{ after = '0s', channel = 'email' }]";
@@ -88,11 +91,45 @@ async fn a_move_to_postgres_carries_on() {
 }
 
 /// The fixtures hold what `live_a_little` left. They are never rewritten: a new format adds a pair.
-async fn what_a_release_stored_opens_whole(database: &TestDatabase) {
+fn load_format_1(database: &TestDatabase) {
     match database.url.strip_prefix("sqlite://") {
         Some(path) => std::fs::write(path, include_bytes!("../fixtures/format-1.db")).unwrap(),
         None => drop(database.sql(include_str!("../fixtures/format-1.sql"))),
     }
+}
+
+async fn replicas_upgrade_together_after_one_was_killed(database: &TestDatabase) {
+    const FACTS: usize = 9000;
+    load_format_1(database);
+    // Enough for several pages. Each is a copy of the first event, under an id of its own.
+    let key = if database.is_sqlite() { "randomblob(16)" } else { "decode(md5(n::TEXT), 'hex')" };
+    database.sql(&format!(
+        "WITH RECURSIVE numbers (n) AS (SELECT max(seq) + 1 FROM facts UNION ALL SELECT n + 1 FROM numbers WHERE n < {FACTS})
+         INSERT INTO facts SELECT n, {key}, 'copy' || n, type, source, environment, received_at, fact FROM numbers, facts WHERE seq = 1"
+    ));
+    std::fs::write(database.folder.path().join("steadycat.toml"), CREDITS).unwrap();
+    let explain =
+        || steadycat(database).args(["explain", "A"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+
+    let mut killed = explain();
+    let mut lines = BufReader::new(killed.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains("upgrading the database: moving its rows")));
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    let moved: usize = database.sql("SELECT count(*) FROM log").parse().unwrap();
+    assert!((1..FACTS).contains(&moved), "{moved}");
+
+    for replica in [explain(), explain(), explain()] {
+        let output = replica.wait_with_output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+    assert_eq!(database.sql("SELECT count(*), max(seq) FROM log"), format!("{FACTS}|{FACTS}"));
+    assert_eq!(database.sql("SELECT balance FROM customer_balances WHERE app_user_id = 'A'"), "45");
+    assert_eq!(outcome(steadycat(database).args(["rebuild", "--dry-run"])).0, 0);
+}
+
+async fn what_a_release_stored_opens_whole(database: &TestDatabase) {
+    load_format_1(database);
     let smtp = SmtpStandIn::start().await;
     let served = serve_with(database, &settings(&smtp));
     let [customer, ledger, cases, changes, event] = <[Value; 5]>::try_from(answers(&served).await).unwrap();

@@ -37,13 +37,8 @@ async fn erasing_half_the_customers_changes_no_access_and_no_sweep_undoes_it(dat
     let (code, report) = outcome(steadycat(database).args(["rebuild", "--dry-run"]));
     assert_eq!(code, 0, "{report}");
 
-    // Ids are compared with their quotes, since one can be the start of another.
-    let tables = ["fact FROM facts", "result FROM outcomes", "state FROM customers", "state FROM purchases"];
-    let aliases = ["aliases", "read_schedule", "contacts", "ledger", "cases"]
-        .map(|it| format!("'\"' || alias || '\"' FROM {it}"));
+    // Ids are compared with their quotes, since one can be the start of another. A whole cell gets some too.
+    let left = database.dump().replace('|', "\"");
     assert!(erased.len() > 20);
-    for query in tables.into_iter().chain(aliases.iter().map(String::as_str)) {
-        let left = database.sql(&format!("SELECT {query}"));
-        assert_eq!(erased.iter().find(|&id| left.contains(id)), None, "{query}");
-    }
+    assert_eq!(erased.iter().find(|&id| left.contains(id)), None);
 }

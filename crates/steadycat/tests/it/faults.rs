@@ -57,8 +57,8 @@ async fn sigterm_drains_and_the_log_is_clean(database: &TestDatabase) {
     let (status, log) = served.process.wait();
     assert_eq!(status.code(), Some(0));
     // Exactly what was acknowledged is stored, and all of it is applied.
-    assert_eq!(database.sql("SELECT count(*) FROM facts"), (acknowledged.len() + 1).to_string());
-    assert_eq!(database.sql("SELECT count(*) FROM purchases"), acknowledged.len().to_string());
+    assert_eq!(database.sql("SELECT count(*) FROM log"), (acknowledged.len() + 1).to_string());
+    assert_eq!(database.sql("SELECT count(*) FROM customer_subscriptions"), acknowledged.len().to_string());
     assert!(log.contains(r#""event_id":"odd""#) && log.contains("missing-signature"), "{log}");
     assert!(!log.contains("example.com") && !log.contains("test-"), "{log}");
 }

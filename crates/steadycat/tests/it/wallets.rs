@@ -58,7 +58,7 @@ async fn bad_input_names_its_cause_and_writes_nothing() {
         assert_eq!(refusal(request()).await, expected, "{adjustments}");
         assert!(answer(request()).await.1["detail"].as_str().unwrap().contains(cause), "{adjustments}");
     }
-    assert_eq!(database.sql("SELECT (SELECT count(*) FROM facts) + (SELECT count(*) FROM ledger)"), "0");
+    assert_eq!(database.sql("SELECT (SELECT count(*) FROM log) + (SELECT count(*) FROM ledger)"), "0");
     assert_eq!(answer(served.get("/v1/customers/A/wallet")).await, (200, json!({"balances": {"credits": 0}})));
 }
 

@@ -7,7 +7,6 @@
 
 pub(crate) mod postgres;
 pub(crate) mod sqlite;
-pub(crate) mod sqlite_writer;
 
 use crate::{Error, Lock, Result};
 
@@ -97,8 +96,30 @@ impl Db {
         sql: &'static str,
         rows: impl IntoIterator<Item = [Value<'a>; WIDTH]>,
     ) -> Result<()> {
+        self.query_rows::<i64, WIDTH>(sql, rows).map(drop)
+    }
+
+    pub(crate) fn query_rows<'a, T: FromRow, const WIDTH: usize>(
+        &mut self,
+        sql: &'static str,
+        rows: impl IntoIterator<Item = [Value<'a>; WIDTH]>,
+    ) -> Result<Vec<T>> {
         let values: Vec<Value> = rows.into_iter().flatten().collect();
-        if values.is_empty() { Ok(()) } else { self.0.run_batch(sql, WIDTH, &values, &mut |_| Ok(())) }
+        collect(|each| if values.is_empty() { Ok(()) } else { self.0.run_batch(sql, WIDTH, &values, each) })
+    }
+
+    pub(crate) fn run_script(&mut self, sqlite: &str, postgres: &str) -> Result<()> {
+        self.0.script(if self.0.dialect() == Dialect::Sqlite { sqlite } else { postgres })
+    }
+
+    pub(crate) fn has_table(&mut self, name: &str) -> Result<bool> {
+        let sql = match self.0.dialect() {
+            Dialect::Sqlite => "SELECT count(*) FROM sqlite_schema WHERE name = $1",
+            Dialect::Postgres => {
+                "SELECT count(*) FROM pg_tables WHERE schemaname = '{schema}' AND tablename::TEXT = $1"
+            }
+        };
+        Ok(self.number(sql, &[name.into()])? > 0)
     }
 }
 

@@ -49,10 +49,6 @@ impl Sqlite {
         Ok(Self { connection, translated: HashMap::new() })
     }
 
-    pub fn data_version(&self) -> Result<i64> {
-        Ok(self.connection.prepare_cached("PRAGMA data_version")?.query_one([], |row| row.get(0))?)
-    }
-
     fn run_each<'a>(
         &mut self,
         sql: &'static str,

@@ -7,8 +7,8 @@ use anyhow::Result;
 use itertools::Itertools;
 use jiff::Timestamp;
 use rand::prelude::*;
-use steadycat_core::{Environment, Time};
-use steadycat_engine::{Clock, Counts, Delivery, Engine, MessageStatus, Reviewed, Sent, Series, Source};
+use steadycat_core::{Environment, MessageStatus, SendResult, Time};
+use steadycat_engine::{Clock, Counts, Delivery, Engine, Reviewed, Series, Source};
 use steadycat_sandbox::{Action, Chance, DeliveryPlan, Interval, Lifecycles, Population, Target, World};
 use steadycat_server::settings::Settings;
 
@@ -60,7 +60,7 @@ pub fn play(settings: &Settings, seed: u64) -> Result<History> {
             _ => {}
         }
     }
-    while player.engine.fire_timers()? | player.engine.digest()? {}
+    while player.engine.follow_clock()? | player.engine.index_events()? {}
     player.deliver(&world, false)?;
     Ok(History { world, drifted: player.drifted.into_iter().unique().collect() })
 }
@@ -89,7 +89,7 @@ impl Player {
             }
             bodies.push(body.to_string());
         }
-        let parse = |body: String| Delivery::parse(body.into(), Source::Webhook, self.engine.now());
+        let parse = |body: String| Delivery::parse(body, Source::Webhook, self.engine.now());
         self.engine.receive(&bodies.into_iter().map(parse).collect::<Result<Vec<_>, _>>()?)?;
         Ok(self.engine.apply_pending()?)
     }
@@ -98,7 +98,7 @@ impl Player {
     fn send_messages(&mut self, world: &mut World) -> Result<()> {
         let started = self.engine.now();
         while let Reviewed { customers: 1.., dispatches, .. } = self.engine.review_due(&*self.settings.messenger)? {
-            dispatches.iter().try_for_each(|dispatch| self.engine.record_sent(dispatch, Sent::Accepted))?;
+            dispatches.iter().try_for_each(|dispatch| self.engine.record_sent(dispatch, &SendResult::Accepted))?;
         }
         let latest = self.engine.latest_messages(Environment::Production, 100)?.into_iter();
         let sent = latest.filter(|it| it.message.at >= started && it.message.status == MessageStatus::Sent);

@@ -64,7 +64,10 @@ fn run(database: &TestDatabase, cluster: Option<&Cluster>, replicas: usize) {
 
     // Each step is due at once. Only a retry after a refusal comes later, and that is minutes away.
     let progress = || {
-        let due = format!("SELECT count(*) FROM reviews WHERE due_at <= {}", Timestamp::now().as_millisecond());
+        let due = format!(
+            "SELECT count(*) FROM jobs WHERE queue = 'review' AND due_at <= {}",
+            Timestamp::now().as_millisecond()
+        );
         (database.sql(&due), smtp.received.all().len())
     };
     let is_quiet = || {

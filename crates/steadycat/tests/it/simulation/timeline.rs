@@ -125,7 +125,7 @@ impl Timeline {
         self.post_new_events();
         self.deliver(|_, _| true);
         self.read();
-        while self.engine.fire_timers().unwrap() {}
+        while self.engine.follow_clock().unwrap() {}
     }
 
     pub fn reconcile(&self) {
@@ -148,7 +148,7 @@ impl Timeline {
         self.read();
         let now = self.now();
         self.deliver(|arrives_at, _| arrives_at <= now);
-        while self.engine.fire_timers().unwrap() {}
+        while self.engine.follow_clock().unwrap() {}
         if self.day >= CUT_OVER_DAY {
             self.spend();
         }
@@ -173,7 +173,7 @@ impl Timeline {
     fn deliver(&mut self, is_due: impl Fn(Timestamp, &Event) -> bool) {
         let mut due = self.on_their_way.extract_if(.., |(at, event)| is_due(*at, event)).collect_vec();
         due.shuffle(&mut self.dice);
-        let parse = |(_, event): &(_, Event)| Delivery::parse(event.body().into(), Source::Webhook, self.engine.now());
+        let parse = |(_, event): &(_, Event)| Delivery::parse(event.body(), Source::Webhook, self.engine.now());
         for batch in due.chunks(self.dice.random_range(1..=20)) {
             self.engine.receive(&batch.iter().map(|it| parse(it).unwrap()).collect_vec()).unwrap();
             self.engine.apply_pending().unwrap();

@@ -1,0 +1,137 @@
+//! Stores what was read from RevenueCat. A read that only repeats the one before moves its times, and adds nothing.
+
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
+use steadycat_core::{Confirmation, Drift, Fact, News, Time, UserId};
+use steadycat_store::{ConfirmationRow, CustomerId, Db, Seq};
+
+use super::apply;
+use super::derive::Effect;
+use crate::records::{WorkingSet, Writes};
+use crate::storage::event_counts::EventCounts;
+use crate::storage::json;
+use crate::storage::log::LoggedFact;
+use crate::{Delivery, Engine, Error, Result, Resulting};
+
+const TYPE_NAME: &str = "READ";
+
+/// A new read that says the same as a stored one.
+struct Repeat {
+    /// Among the new reads.
+    index: usize,
+    row: ConfirmationRow,
+    /// The stored read, with the new times.
+    confirmed: LoggedFact,
+}
+
+impl Engine {
+    /// Stores and applies facts of [`News::Read`], and returns the drift that each repaired.
+    pub fn record_readings(&self, readings: &[Fact]) -> Result<Vec<Vec<Drift>>> {
+        let mut drift = vec![Vec::new(); readings.len()];
+        let (indexes, deliveries): (Vec<_>, Vec<_>) = self.confirm_repeats(readings)?.into_iter().unzip();
+        if deliveries.is_empty() {
+            return Ok(drift);
+        }
+        let seqs = self.append(&deliveries)?.into_iter().map(|(seq, _)| seq).collect_vec();
+        self.apply_pending()?;
+        let outcomes = self.store.read(|db| db.outcomes(seqs.iter().copied()))?;
+        for (index, outcome) in indexes.into_iter().zip(outcomes.into_iter().sorted_by_key(|outcome| outcome.seq)) {
+            drift[index] = json::decompress(&outcome.result.ok_or(Error::DamagedState)?).map(Resulting::into_drift)?;
+        }
+        Ok(drift)
+    }
+
+    /// The drift that each would repair. Nothing is stored.
+    pub fn preview_readings(&self, readings: &[Fact]) -> Result<Vec<Vec<Drift>>> {
+        let rows = readings.iter().map(|fact| Delivery::internal(TYPE_NAME, fact, self.now()).row).collect_vec();
+        let effects = self.inspect(|state| apply(state, &LoggedFact::decode_all(&rows)?, &[]))?;
+        Ok(effects.into_iter().map(drift_of).collect())
+    }
+
+    /// Whether a read of this customer should look for a temporary grant.
+    pub fn may_have_temporary_grant(&self, user: &UserId) -> Result<bool> {
+        self.inspect(|state| {
+            let Some(id) = state.find(user)? else { return Ok(false) };
+            Ok(state.customer(id)?.temporary.may_be_running(self.now()))
+        })
+    }
+
+    /// Applies the reads that are mere repeats. Returns the others, each with its index, cut down to what is new.
+    fn confirm_repeats(&self, readings: &[Fact]) -> Result<Vec<(usize, Delivery)>> {
+        if readings.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (readings, mut repeats) = self.inspect(|state| {
+            let readings = without_known_packs(state, readings)?;
+            let repeats = find_repeats(state, &readings)?;
+            Ok((readings, repeats))
+        })?;
+        if !repeats.is_empty() {
+            repeats = self.store.update(
+                |db| self.prepare_repeats(db, &readings),
+                |db, (repeats, writes)| {
+                    let mut counts = EventCounts::default();
+                    repeats.iter().for_each(|_| counts.count_read(&[]));
+                    db.save_confirmations(&repeats.iter().map(|repeat| repeat.row.clone()).collect_vec())?;
+                    writes.save(db).and_then(|()| counts.save(db)).map(|()| repeats)
+                },
+            )?;
+        }
+        let others = readings.iter().enumerate().filter(|(index, _)| repeats.iter().all(|it| it.index != *index));
+        Ok(others.map(|(index, fact)| (index, Delivery::internal(TYPE_NAME, fact, self.now()))).collect())
+    }
+
+    fn prepare_repeats(&self, db: &mut Db, readings: &[Fact]) -> Result<(Vec<Repeat>, Writes)> {
+        let facts = |repeats: &[Repeat]| repeats.iter().map(|repeat| repeat.confirmed.clone()).collect_vec();
+        // The same words can mean more when they are said later, as once an event is old enough to be overruled.
+        let mut trial = self.working_set(db)?;
+        let candidates = find_repeats(&mut trial, readings)?;
+        let drift = apply(&mut trial, &facts(&candidates), &[])?.into_iter().map(drift_of);
+        let repeats =
+            candidates.into_iter().zip(drift).filter(|(_, drift)| drift.is_empty()).map(|it| it.0).collect_vec();
+
+        let mut state = self.working_set(db)?;
+        apply(&mut state, &facts(&repeats), &[])?;
+        Ok((repeats, state.finish()?))
+    }
+}
+
+fn drift_of(effect: Effect) -> Vec<Drift> {
+    effect.resulting.map(Resulting::into_drift).unwrap_or_default()
+}
+
+fn without_known_packs(state: &mut WorkingSet<'_>, readings: &[Fact]) -> Result<Vec<Fact>> {
+    state.load_users(readings.iter().map(|fact| &fact.users[0]))?;
+    let mut readings = readings.to_vec();
+    for fact in &mut readings {
+        let id = state.find(&fact.users[0])?.filter(|&id| !state.is_damaged(id));
+        let known = id.map(|id| state.customer(id).map(|customer| customer.packs.clone())).transpose()?;
+        let read_at = fact.time();
+        if let News::Read(reading) = &mut fact.news {
+            known.unwrap_or_default().leave_out_known(reading, read_at);
+        }
+    }
+    Ok(readings)
+}
+
+/// Only a customer's newest fact can be repeated, so that their timeline stays in order.
+fn find_repeats(state: &mut WorkingSet<'_>, readings: &[Fact]) -> Result<Vec<Repeat>> {
+    state.load_users(readings.iter().map(|fact| &fact.users[0]))?;
+    let customers: Vec<_> = readings.iter().map(|fact| state.find(&fact.users[0])).try_collect()?;
+    let newest: HashMap<_, _> =
+        state.db.last_mentions(customers.iter().flatten().copied().unique())?.into_iter().collect();
+    let rows = state.db.facts(newest.values().copied().unique())?;
+    let reads = rows.iter().filter(|row| row.type_name == TYPE_NAME).flat_map(LoggedFact::decode).collect_vec();
+    let confirmed = LoggedFact::confirmations(state.db, &reads)?;
+    let latest: HashMap<Seq, LoggedFact> = reads.into_iter().chain(confirmed).map(|read| (read.seq, read)).collect();
+
+    let mut taken = HashSet::default();
+    let repeat = |(index, (fact, customer)): (usize, (&Fact, Option<CustomerId>))| {
+        let earlier = latest.get(newest.get(&customer?)?)?;
+        let Confirmation { asked_at, at, balances_through } = fact.confirms(&earlier.fact)?;
+        let through = balances_through.map(Time::millis);
+        let row = ConfirmationRow { seq: earlier.seq, asked_at: asked_at.millis(), at: at.millis(), through };
+        taken.insert(earlier.seq).then(|| Repeat { index, confirmed: earlier.confirmed(&row), row })
+    };
+    Ok(readings.iter().zip(customers).enumerate().filter_map(repeat).collect())
+}

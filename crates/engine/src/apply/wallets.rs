@@ -1,0 +1,84 @@
+//! What a batch of facts does to wallets.
+
+use foldhash::HashMap;
+use itertools::Itertools;
+use steadycat_core::{Drift, DriftKind, Environment, News};
+use steadycat_store::{CustomerId, PartId};
+
+use super::Applied;
+use crate::ledger::{BalanceRead, Crediting, Ledger, currency_event_key};
+use crate::records::{Circle, WorkingSet};
+use crate::{Result, Resulting};
+
+pub(super) fn follow(state: &mut WorkingSet<'_>, batch: &mut [Applied<'_>]) -> Result<()> {
+    state.with_ledger(|ledger| {
+        let mirrored_keys = batch.iter().filter_map(|applied| currency_event_key(applied.logged)).collect_vec();
+        ledger.load_archived_lots(mirrored_keys.iter())?;
+        let mut merged = Vec::new();
+        for applied in batch.iter_mut() {
+            mirror(ledger, applied)?;
+            if applied.effect.merged {
+                for user in &applied.effect.parties {
+                    let id = ledger.state.customer_of(user)?;
+                    // Each alias's spends now draw on the allowances of all.
+                    ledger.redraw_all(id, &applied.logged.id.0)?;
+                    merged.push(id);
+                }
+            }
+        }
+        if ledger.state.settings.keeps_reports() { credit_payments(ledger, batch, &merged) } else { Ok(()) }
+    })
+}
+
+fn mirror(ledger: &mut Ledger<'_, '_>, applied: &mut Applied<'_>) -> Result<()> {
+    let logged = applied.logged;
+    match (&logged.fact.news, logged.fact.users.first()) {
+        (News::Currency(event), Some(user)) => ledger.mirror_event(logged, user, event),
+        (News::Read(reading), Some(user)) => {
+            let Some(balances) = &reading.balances else { return Ok(()) };
+            let read = BalanceRead { user, balances, asked_at: reading.asked_at, may_lag: true, detail: &logged.id.0 };
+            let mirrored = ledger.mirror_read(&read)?;
+            applied.effect.doubted = mirrored.doubted;
+            note_drift(applied, mirrored.corrected);
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn credit_payments(ledger: &mut Ledger<'_, '_>, batch: &mut [Applied<'_>], merged: &[CustomerId]) -> Result<()> {
+    let told = ledger.state.file_reports(batch.iter().map(|applied| applied.logged))?;
+    let mut facts_by_part: HashMap<PartId, Vec<usize>> = HashMap::default();
+    for (fact, parts) in told.into_iter().enumerate() {
+        parts.into_iter().for_each(|part| facts_by_part.entry(part).or_default().push(fact));
+    }
+    let mut seeds = facts_by_part.keys().copied().sorted_unstable().collect_vec();
+    seeds.extend(ledger.state.parts_with_reports(merged)?);
+    let circles = ledger.state.circles(seeds)?;
+
+    let facts_of =
+        |circle: &Circle| circle.iter().filter_map(|id| facts_by_part.get(id)).flatten().copied().collect_vec();
+    let facts = circles.iter().map(facts_of).collect_vec();
+    let causes = facts.iter().map(|facts| facts.iter().max().map(|&last| &batch[last].logged.id));
+    let late = batch.iter().filter(|applied| applied.again).map(|applied| applied.logged.id.clone()).collect();
+    let changed = ledger.credit(circles.iter().zip(causes), &Crediting { late, ..Crediting::default() })?;
+
+    for (facts, changed) in facts.iter().zip(changed) {
+        // If an event came with the read, the change may be the event's.
+        let only_reads = facts.iter().all(|&fact| batch[fact].logged.is_read());
+        if let Some(&last) = facts.iter().max().filter(|_| only_reads) {
+            note_drift(&mut batch[last], changed);
+        }
+    }
+    Ok(())
+}
+
+fn note_drift(applied: &mut Applied<'_>, repaired: impl IntoIterator<Item = (Environment, String)>) {
+    let Some(Resulting::Read { drift, .. }) = &mut applied.effect.resulting else { return };
+    for (environment, subject) in repaired {
+        let repair = Drift { kind: DriftKind::WrongBalance, environment, subject };
+        if !drift.contains(&repair) {
+            drift.push(repair);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Appends events to the log, each id once.
+
+mod decode;
+mod delivery;
+mod screen;
+mod tail;
+
+use foldhash::HashMap;
+use itertools::Itertools;
+use steadycat_store::{Compressed, Db, EventKey, Lock, Redelivery, Seq};
+
+pub use self::decode::storable;
+pub use self::delivery::Delivery;
+pub(crate) use self::tail::Tail;
+use crate::storage::event_counts::EventCounts;
+use crate::{Engine, Flag, Outcome, Result, Skip, Source};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Receipt {
+    Accepted,
+    Duplicate,
+    /// A known id with another body. It has no effect either, and is flagged for the operator.
+    ConflictingDuplicate,
+}
+
+impl Engine {
+    /// Stores a batch in one durable commit, and answers for each delivery in turn.
+    pub fn receive(&self, deliveries: &[Delivery]) -> Result<Vec<Receipt>> {
+        Ok(self.append(deliveries)?.into_iter().map(|(_, receipt)| receipt).collect())
+    }
+
+    /// The same, with the place of each in the log.
+    pub(crate) fn append(&self, deliveries: &[Delivery]) -> Result<Vec<(Seq, Receipt)>> {
+        let mut kept = self.tail.lock();
+        // It is put back only after a commit, so it never has an event that the log lacks.
+        let mut tail = std::mem::take(&mut *kept);
+        let receipts = self.store.write(Lock::Log, |db| append(db, &mut tail, deliveries))?;
+        *kept = tail;
+        Ok(receipts)
+    }
+}
+
+fn append(db: &mut Db, tail: &mut Tail, deliveries: &[Delivery]) -> Result<Vec<(Seq, Receipt)>> {
+    tail.catch_up(db)?;
+    let keys = deliveries.iter().map(|delivery| &delivery.key).sorted_unstable().dedup();
+    let indexed: HashMap<EventKey, Seq> = db.indexed_events(keys)?.into_iter().collect();
+    let find = |tail: &Tail, delivery: &Delivery| tail.find(&delivery.key).or(indexed.get(&delivery.key).copied());
+    let deliveries = screen::screen(db, deliveries, |delivery| find(tail, delivery).is_none())?;
+
+    let (mut new, mut receipts) = (Vec::new(), Vec::new());
+    for delivery in deliveries.iter() {
+        receipts.push(match find(tail, delivery) {
+            Some(seq) => (seq, Receipt::Duplicate),
+            None => {
+                let seq = tail.push(delivery.key);
+                new.push((seq, delivery));
+                (seq, Receipt::Accepted)
+            }
+        });
+    }
+    db.append_facts(new.iter().map(|&(seq, delivery)| (seq, &delivery.row)))?;
+    db.add_bodies(new.iter().filter_map(|&(seq, delivery)| Some((seq, delivery.body.as_ref()?))))?;
+    let repeats = deliveries.iter().zip(&mut receipts);
+    let repeats = repeats.filter(|(delivery, it)| it.1 == Receipt::Duplicate && delivery.source == Source::Webhook);
+    record_redeliveries(db, repeats.collect())?;
+    Ok(receipts)
+}
+
+/// Also tells apart, in their receipts, those whose body is not the first one.
+fn record_redeliveries(db: &mut Db, repeats: Vec<(&Delivery, &mut (Seq, Receipt))>) -> Result<()> {
+    let first_bodies: HashMap<_, _> = db.bodies(repeats.iter().map(|(_, it)| it.0).unique())?.into_iter().collect();
+    let (mut redeliveries, mut conflicts, mut counts) = (Vec::new(), Vec::new(), EventCounts::default());
+    for (delivery, (seq, receipt)) in repeats {
+        let differing_body = match first_bodies.get(seq).zip(delivery.body.as_ref()) {
+            Some((first, again)) => differing(first, again)?,
+            None => None,
+        };
+        if differing_body.is_some() {
+            *receipt = Receipt::ConflictingDuplicate;
+            conflicts.push((&delivery.key, Flag::ConflictingDuplicate.into()));
+        }
+        redeliveries.push(Redelivery { seq: *seq, received_at: delivery.row.received_at, differing_body });
+        counts.count(&delivery.row.type_name, &Outcome::Skipped(Skip::DuplicateDelivery), 1);
+    }
+    db.add_redeliveries(&redeliveries)?;
+    db.add_flags(conflicts)?;
+    counts.save(db)
+}
+
+/// Another release may compress the same body otherwise.
+fn differing(first: &Compressed, again: &Compressed) -> Result<Option<Vec<u8>>> {
+    if first == again {
+        return Ok(None);
+    }
+    Ok(Some(again.decompress()?).filter(|body| first.decompress().ok().as_ref() != Some(body)))
+}

@@ -1,0 +1,65 @@
+//! Publishes what the clock alone changes: access that runs out, and allowances that expire.
+
+use itertools::Itertools;
+use steadycat_core::{Environment, Time};
+use steadycat_store::CustomerId;
+
+use crate::records::WorkingSet;
+use crate::storage::queue;
+use crate::{Engine, Error, Result, Series};
+
+const PAGE: usize = 500;
+
+impl Engine {
+    /// Does a page of the clock's jobs that are due, and returns whether there may be more.
+    pub fn follow_clock(&self) -> Result<bool> {
+        if self.store.read(|db| db.count_due_jobs(queue::CLOCK, 0, self.now().millis(), 1))? == 0 {
+            return Ok(false);
+        }
+        // One damaged customer must not stop everyone's clock. `rebuild` sets their job again.
+        for limit in [PAGE, 1] {
+            match self.update(|state| wake_due(state, limit)) {
+                Err(Error::DamagedState) => {}
+                result => return result,
+            }
+        }
+        tracing::error!("a customer's stored state cannot be read; `steadycat rebuild` derives it again");
+        self.update(|state| take_due(state, 1).map(|_| true))
+    }
+}
+
+fn wake_due(state: &mut WorkingSet<'_>, limit: usize) -> Result<bool> {
+    let due = take_due(state, limit)?;
+    let sound = state.load_sound(&due.iter().map(|&(id, _)| id).collect_vec())?;
+    for &(id, due_at) in due.iter().filter(|(id, _)| sound.contains(id)) {
+        wake(state, id, due_at)?;
+    }
+    Ok(due.len() == limit)
+}
+
+fn wake(state: &mut WorkingSet<'_>, id: CustomerId, due_at: Time) -> Result<()> {
+    let (now, holdings) = (state.now, state.holdings(id, state.now)?);
+    for (holdings, environment) in holdings.iter().zip(Environment::ALL) {
+        if holdings.has_ended_since(due_at) {
+            state.publish_access(id, environment)?;
+        }
+    }
+    let [production, _] = &holdings;
+    for renewal in production.renewals().filter(|renewal| (due_at..=now).contains(renewal)) {
+        state.writes.counts.count(Series::RenewalsDue, renewal, "");
+    }
+    if let Some(next) = state.with_ledger(|ledger| ledger.expire_all(id))? {
+        state.wake_at(id, next);
+    }
+    state.renew_answer(id)
+}
+
+fn take_due(state: &mut WorkingSet<'_>, limit: usize) -> Result<Vec<(CustomerId, Time)>> {
+    let jobs = state.db.due_jobs(queue::CLOCK, 0, state.now.millis(), limit)?;
+    let due = jobs
+        .iter()
+        .map(|job| (CustomerId(job.subject), Time::from_millis(job.due_at.unwrap_or_default())))
+        .collect_vec();
+    state.writes.woken.extend(due.iter().map(|&(id, _)| id));
+    Ok(due)
+}

@@ -1,0 +1,11 @@
+//! Work that falls due. Each file takes jobs from one queue, but for the two that walk over a table.
+
+mod clock;
+mod outbox;
+mod prune;
+mod reads;
+mod republish;
+
+pub use self::outbox::{DeadLetter, EndpointStatus, OutgoingChange, Replay};
+pub use self::reads::{Lane, ReadTask};
+pub(crate) use self::republish::request_republishing;

@@ -1,0 +1,248 @@
+//! The feed, pushed to endpoints. Each follows the feed with a cursor of its own, and keeps what it could not deliver.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use steadycat_core::{Environment, SendResult, Time, UserId};
+use steadycat_store::{ChangeRow, CustomerId, Db, JobRow, Lock};
+
+use crate::queries::customers::views;
+use crate::queries::feed::states;
+use crate::records::Answer;
+use crate::storage::{json, queue};
+use crate::{Cursor, CustomerView, Engine, Error, Result};
+
+/// Longer than a send can take. After it, a change whose process died is sent again.
+const LEASE: Duration = Duration::from_secs(45);
+/// The seconds before each further try, about a day in all. After the last, the change is a dead letter.
+const BACKOFF_SECONDS: [u64; 9] = [5, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600];
+/// A change is left to a later one of the same customer, unless it has waited this long: they may never stop changing.
+const COALESCE_FOR: Duration = Duration::from_mins(1);
+
+/// A customer's state, claimed for sending.
+#[derive(Debug, Clone)]
+pub struct OutgoingChange {
+    pub view: CustomerView,
+    customer: CustomerId,
+    attempts: Attempts,
+}
+
+/// The detail of a job.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct Attempts {
+    /// Only the latest claim may settle the job.
+    claim: i64,
+    attempts: usize,
+    cause: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Replay {
+    DeadLetters,
+    Everyone,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct EndpointStatus {
+    /// Changes not yet tried.
+    pub behind: i64,
+    pub retrying: i64,
+    pub dead_letters: i64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct DeadLetter {
+    pub cursor: i64,
+    /// `None` if the customer has since been merged into another.
+    pub customer: Option<UserId>,
+    pub environment: Environment,
+    pub attempts: i64,
+    pub cause: String,
+}
+
+impl OutgoingChange {
+    /// The same for each attempt at the same state.
+    pub fn id(&self) -> String {
+        format!("chg_{}_{}_{}", self.customer.0, self.view.environment, self.view.version)
+    }
+
+    /// A customer may have a job in each environment, so the last bit says which.
+    fn subject(&self) -> i64 {
+        self.customer.0 << 1 | self.view.environment as i64
+    }
+
+    fn job(&self, due_at: Option<Time>) -> JobRow {
+        let (due_at, detail) = (due_at.map(Time::millis), Some(json::encode(&self.attempts)));
+        JobRow { subject: self.subject(), priority: 0, due_at, detail }
+    }
+}
+
+impl Attempts {
+    fn of(job: &JobRow) -> Result<Self> {
+        job.detail.as_deref().map_or(Ok(Self::default()), json::decode)
+    }
+}
+
+impl Engine {
+    /// An endpoint that is new starts at the present, and is not sent the past.
+    pub fn register_endpoint(&self, endpoint: &str) -> Result<()> {
+        self.store.write(Lock::Outbox, |db| match db.note(&cursor_name(endpoint))? {
+            Some(_) => Ok(()),
+            None => db.last_change().map_err(Error::from).and_then(|last| save_cursor(db, endpoint, Cursor::at(last))),
+        })
+    }
+
+    /// Takes retries that are due, and new changes. `None` if there is nothing to do.
+    pub fn claim_changes(&self, endpoint: &str, limit: usize) -> Result<Option<Vec<OutgoingChange>>> {
+        let (queue, now) = (queue::endpoint(endpoint), self.now());
+        let has_work = |db: &mut Db| {
+            let is_behind = stored_cursor(db, endpoint)? != Cursor::at(db.last_change()?);
+            Result::<_>::Ok(is_behind || db.count_due_jobs(&queue, 0, now.millis(), 1)? > 0)
+        };
+        if !self.store.snapshot(has_work)? {
+            return Ok(None);
+        }
+        self.store.write(Lock::Outbox, |db| {
+            // Retries get half at most, so that a few that always fail cannot starve the rest.
+            let retries = db.due_jobs(&queue, 0, now.millis(), limit.div_ceil(2))?;
+            let changes = take_changes(db, endpoint, (limit - retries.len()).max(1), now)?;
+            let (mut state, claim) = (self.working_set(db)?, rand::random());
+            let first = Attempts { claim, ..Attempts::default() };
+            let fresh = states(&mut state, &changes)?.into_iter();
+            let mut claimed =
+                fresh.map(|(customer, view)| OutgoingChange { view, customer, attempts: first.clone() }).collect_vec();
+            let mut obsolete = Vec::new();
+            for (job, view) in retries.iter().zip(views(&mut state, &retries.iter().map(subject).collect_vec())?) {
+                match view {
+                    _ if claimed.iter().any(|change| change.subject() == job.subject) => {}
+                    Some(view) => {
+                        let attempts = Attempts { claim, ..Attempts::of(job)? };
+                        claimed.push(OutgoingChange { view, customer: subject(job).0, attempts });
+                    }
+                    // The customer was merged into another, whose change is in the feed.
+                    None => obsolete.push(job.subject),
+                }
+            }
+            db.delete_jobs(&queue, obsolete)?;
+            db.save_jobs(&queue, &claimed.iter().map(|change| change.job(Some(now + LEASE))).collect_vec())?;
+            Ok(Some(claimed))
+        })
+    }
+
+    pub fn settle_changes(&self, endpoint: &str, results: Vec<(OutgoingChange, SendResult)>) -> Result<()> {
+        let (queue, now) = (queue::endpoint(endpoint), self.now());
+        self.store.write(Lock::Outbox, |db| {
+            let jobs = db.jobs(&queue, results.iter().map(|(change, _)| change.subject()))?;
+            let claims: HashMap<_, _> =
+                jobs.iter().map(|job| Attempts::of(job).map(|it| (job.subject, it.claim))).try_collect()?;
+            let (mut delivered, mut failed) = (Vec::new(), Vec::new());
+            for (mut change, result) in results {
+                if claims.get(&change.subject()) != Some(&change.attempts.claim) {
+                    continue;
+                }
+                let backoff =
+                    BACKOFF_SECONDS.get(change.attempts.attempts).map(|&seconds| Duration::from_secs(seconds));
+                let wait = match &result {
+                    SendResult::Accepted => {
+                        delivered.push(change.subject());
+                        continue;
+                    }
+                    SendResult::Temporary { retry_after, .. } => {
+                        backoff.map(|wait| wait.max(retry_after.unwrap_or_default()))
+                    }
+                    SendResult::Unknown { .. } => backoff,
+                    SendResult::Rejected { .. } | SendResult::Unreachable { .. } => None,
+                };
+                change.attempts.attempts += 1;
+                change.attempts.cause = result.cause().map(Into::into);
+                failed.push(change.job(wait.map(|wait| now + wait)));
+            }
+            db.delete_jobs(&queue, delivered)?;
+            Ok(db.save_jobs(&queue, &failed)?)
+        })
+    }
+
+    pub fn replay(&self, endpoint: &str, replay: Replay) -> Result<()> {
+        self.store.write(Lock::Outbox, |db| match replay {
+            Replay::DeadLetters => Ok(db.revive_dead_jobs(&queue::endpoint(endpoint), self.now().millis())?),
+            Replay::Everyone => Cursor::everyone(db).and_then(|cursor| save_cursor(db, endpoint, cursor)),
+        })
+    }
+
+    pub fn endpoint_status(&self, endpoint: &str) -> Result<EndpointStatus> {
+        self.store.snapshot(|db| {
+            let (retrying, dead_letters) = db.count_jobs(&queue::endpoint(endpoint))?;
+            Ok(EndpointStatus {
+                behind: db.last_change()? - stored_cursor(db, endpoint)?.position,
+                retrying,
+                dead_letters,
+            })
+        })
+    }
+
+    pub fn dead_letters(&self, endpoint: &str, after: Option<i64>, limit: usize) -> Result<Vec<DeadLetter>> {
+        self.inspect(|state| {
+            let jobs = state.db.dead_jobs(&queue::endpoint(endpoint), after.unwrap_or(0), limit)?;
+            let views = views(state, &jobs.iter().map(subject).collect_vec())?;
+            let letter = |(job, view): (&JobRow, Option<CustomerView>)| {
+                let Attempts { attempts, cause, .. } = Attempts::of(job)?;
+                Ok(DeadLetter {
+                    cursor: job.subject,
+                    customer: view.and_then(|view| view.customer.identity.preferred().cloned()),
+                    environment: subject(job).1,
+                    attempts: attempts as i64,
+                    cause: cause.unwrap_or_default(),
+                })
+            };
+            jobs.iter().zip(views).map(letter).collect()
+        })
+    }
+}
+
+/// Moves the endpoint's cursor past up to `limit` changes that are worth sending, and returns those.
+fn take_changes(db: &mut Db, endpoint: &str, limit: usize, now: Time) -> Result<Vec<ChangeRow>> {
+    const LOOK_AHEAD: usize = 8;
+    let mut cursor = stored_cursor(db, endpoint)?;
+    let is_walking = cursor != Cursor::at(cursor.position);
+    let mut changes = cursor.advance(db, if is_walking { limit } else { limit * LOOK_AHEAD })?;
+    let mut last_published = HashMap::default();
+    for row in db.versions(changes.iter().map(|row| row.customer).unique())? {
+        // Where a customer has nothing, a new version may have no change in the feed.
+        let Ok(answer) = json::decode::<Answer>(&row.answer) else { continue };
+        let versions =
+            Environment::ALL.into_iter().zip([row.production, row.sandbox]).filter(|&(it, _)| answer.lists_any(it));
+        last_published.extend(versions.map(|(environment, version)| ((row.id, <&str>::from(environment)), version)));
+    }
+    changes.retain(|row| {
+        let latest = last_published.get(&(row.customer, row.environment.as_str())).copied();
+        let is_superseded = row.version.is_some() && row.version < latest;
+        !is_superseded || Time::from_millis(row.at) + COALESCE_FOR < now
+    });
+    if !is_walking && changes.len() > limit {
+        changes.truncate(limit);
+        cursor = Cursor::at(changes[limit - 1].position);
+    }
+    save_cursor(db, endpoint, cursor).map(|()| changes)
+}
+
+fn subject(job: &JobRow) -> (CustomerId, Environment) {
+    (CustomerId(job.subject >> 1), Environment::ALL[job.subject as usize & 1])
+}
+
+fn cursor_name(endpoint: &str) -> String {
+    format!("endpoint_cursor:{endpoint}")
+}
+
+/// One that has fallen behind the pruning starts again from every customer.
+fn stored_cursor(db: &mut Db, endpoint: &str) -> Result<Cursor> {
+    let name = cursor_name(endpoint);
+    let Some(text) = db.note(&name)? else { return Cursor::beginning(db) };
+    let cursor: Cursor = text.parse().map_err(|_| Error::DamagedNote { name })?;
+    if cursor.is_pruned(db)? { Cursor::everyone(db) } else { Ok(cursor) }
+}
+
+fn save_cursor(db: &mut Db, endpoint: &str, cursor: Cursor) -> Result<()> {
+    Ok(db.set_note(&cursor_name(endpoint), &cursor.to_string())?)
+}

@@ -1,0 +1,177 @@
+//! Brings wallets to what their payments grant.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use steadycat_core::{
+    Award, Awarding, Cause, Environment, EventId, Lot, Report, Time, UserId, awards, lot_keys, payments,
+};
+use steadycat_store::CustomerId;
+
+use super::lots::opening_prefix;
+use super::{Account, Ledger};
+use crate::records::Circle;
+use crate::{Error, Result};
+
+/// How the rules are applied this time.
+#[derive(Default)]
+pub(crate) struct Crediting {
+    /// See [`Awarding`] for both.
+    pub late: BTreeSet<EventId>,
+    pub overrule_inherited: bool,
+}
+
+/// The balances that crediting one circle changed.
+pub(crate) type Changed = BTreeSet<(Environment, String)>;
+
+/// The payments of one circle in one environment.
+struct Scope<'a> {
+    index: usize,
+    circle: &'a Circle,
+    environment: Environment,
+    /// Those under which its lots may be.
+    keys: Vec<String>,
+    cause: Option<&'a EventId>,
+}
+
+/// A lot as it should be.
+struct Target {
+    award: Award,
+    /// Of the archive, or zero for a subscription's.
+    day: u16,
+    /// The fact that the ledger names for it.
+    source: Option<EventId>,
+}
+
+impl Ledger<'_, '_> {
+    /// Credits all the payments of these customers.
+    pub fn credit_customers(&mut self, customers: &[CustomerId], how: &Crediting) -> Result<()> {
+        let parts = self.state.parts_with_reports(customers)?;
+        let circles = self.state.circles(parts)?;
+        self.credit(circles.iter().map(|circle| (circle, None)), how).map(drop)
+    }
+
+    /// Each circle comes with the fact that has it looked at, for the ledger.
+    pub fn credit<'c>(
+        &mut self,
+        circles: impl Iterator<Item = (&'c Circle, Option<&'c EventId>)>,
+        how: &Crediting,
+    ) -> Result<Vec<Changed>> {
+        let (mut scopes, mut changed) = (Vec::new(), Vec::new());
+        for (index, (circle, cause)) in circles.enumerate() {
+            circle.iter().try_for_each(|&part| self.open(part))?;
+            for environment in Environment::ALL {
+                let keys =
+                    lot_keys(self.state.reports_in_circle(circle).filter(|it| it.purchase.environment == environment));
+                scopes.extend(Some(Scope { index, circle, environment, keys, cause }).filter(|it| !it.keys.is_empty()));
+            }
+            changed.push(Changed::new());
+        }
+        let archived = scopes.iter().filter(|scope| scope.circle.iter().any(|part| part.day() > 0));
+        self.load_archived_lots(archived.flat_map(|scope| &scope.keys))?;
+        self.state.writes.withheld.load(self.state.db, scopes.iter().flat_map(|scope| &scope.keys))?;
+        for scope in &scopes {
+            let entries_before = self.new_entries().len();
+            let targets = self.targets(scope, how)?;
+            self.revise_lots(targets, scope)?;
+            let amounts =
+                self.new_entries()[entries_before..].iter().map(|it| ((it.customer, &it.currency), it.amount));
+            let moved = amounts.into_grouping_map().sum().into_iter().filter(|&(_, sum)| sum != 0);
+            changed[scope.index].extend(moved.map(|((_, currency), _)| (scope.environment, currency.clone())));
+        }
+        Ok(changed)
+    }
+
+    fn targets(&mut self, scope: &Scope<'_>, how: &Crediting) -> Result<Vec<Target>> {
+        let users = self.state.reports_in_circle(scope.circle).flat_map(Report::users).unique().cloned().collect_vec();
+        let settings = self.state.settings.clone();
+        let opened_at = self.opening_times(&users, scope.environment, &settings.currencies.codes())?;
+        let mut withheld = std::mem::take(&mut self.state.writes.withheld);
+
+        let payments = payments(self.state.reports_in_circle(scope.circle), scope.environment);
+        let lots = scope.keys.iter().filter_map(|key| Some((key.as_str(), self.lot(key)?.1))).collect();
+        let awarding = Awarding {
+            settings: &settings.currencies,
+            no_credits: &settings.config.no_credits,
+            lots: &lots,
+            opened_at: &opened_at,
+            credit_late: &how.late,
+            overrule_inherited: how.overrule_inherited,
+        };
+        let awards = awards(&payments, &awarding);
+        withheld.note(payments.iter().zip(&awards));
+
+        // A lot that no payment has was that of a read which turned out to describe another payment.
+        let awarded: BTreeSet<&str> = awards.iter().map(|award| award.key.as_str()).collect();
+        let surplus = lots.iter().filter(|(key, lot)| !awarded.contains(*key) && !awarding.leaves_alone(lot));
+        let emptied = |(&key, _): (&&str, _)| {
+            let award = Award { key: key.into(), owner: None, lot: Lot::default(), withheld: None };
+            Target { award, day: self.lots[key].day(), source: scope.cause.cloned() }
+        };
+        let mut targets = surplus.map(emptied).collect_vec();
+        for (award, payment) in awards.into_iter().zip(&payments) {
+            let is_new = lots.get(award.key.as_str()).is_none_or(|lot| lot.is_empty());
+            let source = if is_new { Some(&payment.proof.source) } else { scope.cause }.cloned();
+            targets.push(Target { award, day: *payment.lead.days().start(), source });
+        }
+        self.state.writes.withheld = withheld;
+        Ok(targets)
+    }
+
+    /// When each user's opening balance of each currency was loaded, under any of their ids.
+    fn opening_times<'u>(
+        &mut self,
+        users: &'u [UserId],
+        environment: Environment,
+        codes: &BTreeSet<&'u str>,
+    ) -> Result<BTreeMap<(&'u UserId, &'u str), Time>> {
+        let mut times = BTreeMap::new();
+        for user in users {
+            let record = self.account(user, environment)?.record();
+            let prefix = opening_prefix(environment);
+            let lots =
+                self.wallet(record)?.lots.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
+            for ((_, (_, opening)), &code) in lots.cartesian_product(codes) {
+                if let Some((_, at)) = opening.granted(code) {
+                    times.entry((user, code)).and_modify(|known: &mut Time| *known = at.min(*known)).or_insert(at);
+                }
+            }
+        }
+        Ok(times)
+    }
+
+    /// Gives each lot its new terms, derives again what spends drew on them, and posts the differences.
+    fn revise_lots(&mut self, targets: Vec<Target>, scope: &Scope<'_>) -> Result<()> {
+        let (mut revised, mut sources, mut successors) = (Vec::new(), Vec::new(), Vec::new());
+        let mut redraw_since = BTreeMap::<Account, Time>::new();
+        for Target { award: Award { key, owner, lot, .. }, day, source } in targets {
+            successors.extend(lot.predecessors().next().map(|_| key.clone()));
+            let owner = owner.map(|owner| self.account(&owner, scope.environment)).transpose()?;
+            let stored = self.lot(&key);
+            let owner = owner.or(stored.map(|(holder, _)| holder)).ok_or(Error::DamagedState)?;
+            let is_as_it_should_be = stored.map_or(lot.is_blank(), |(holder, stored)| {
+                holder == owner && (stored.grants_the_same(&lot) || (stored.is_blank() && lot.is_blank()))
+            });
+            if is_as_it_should_be {
+                continue;
+            }
+            for (account, lot) in stored.into_iter().chain([(owner, &lot)]) {
+                if let Some((since, _)) = lot.allowance_span() {
+                    redraw_since.entry(account).and_modify(|known| *known = since.min(*known)).or_insert(since);
+                }
+            }
+            self.revise(&key, owner, day, lot, source.as_ref().map(|id| id.0.as_str()))?;
+            revised.push(key);
+            sources.push(source);
+        }
+        let (mut redrawn, cause) = (Vec::new(), scope.cause.map(|id| id.0.as_str()));
+        for (account, since) in redraw_since {
+            redrawn.extend(self.redraw(account, since, &revised)?);
+        }
+        for (key, source) in revised.iter().zip(&sources) {
+            self.settle(key, Cause::Purchase, source.as_ref().map(|id| id.0.as_str()))?;
+        }
+        redrawn.iter().try_for_each(|key| self.settle(key, Cause::Purchase, cause))?;
+        successors.iter().try_for_each(|key| self.follow_earlier_holder(key, cause))
+    }
+}

@@ -1,0 +1,116 @@
+//! Answers what a customer has now.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use itertools::Itertools;
+use steadycat_core::{Customer, Environment, Holdings, Time, UserId};
+use steadycat_store::{CustomerId, CustomerRow};
+
+use crate::ledger::{Account, entries};
+use crate::records::{Record, WorkingSet};
+use crate::settings::Settings;
+use crate::{Engine, Error, LedgerEntry, Result};
+
+/// Up to this size, compressed, a record is decoded in a fraction of a millisecond.
+const SMALL_RECORD_BYTES: usize = 4096;
+
+/// A customer as read from the database, not yet decoded, so that one damaged row cannot fail a batch of reads.
+pub struct StoredCustomer(CustomerRow);
+
+/// A customer in one environment, judged against the clock.
+#[derive(Debug, Clone, PartialEq)]
+pub struct CustomerView {
+    pub customer: Customer,
+    pub environment: Environment,
+    pub version: i64,
+    pub holdings: Holdings,
+    pub balances: BTreeMap<String, i64>,
+}
+
+impl CustomerView {
+    /// The record must not lack purchases.
+    fn of(record: &mut Record, environment: Environment, settings: &Settings, now: Time) -> Result<Self> {
+        Ok(Self {
+            customer: record.customer().clone(),
+            environment,
+            version: record.version(environment),
+            holdings: record.holdings(environment, &settings.config.policy, now),
+            balances: settings.with_zeros(record.balances(environment, now)?),
+        })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.holdings.entitlements.is_empty()
+            && self.holdings.subscriptions.is_empty()
+            && self.balances.values().all(|&balance| balance == 0)
+    }
+}
+
+impl Engine {
+    /// Reads many customers at once, each by any alias.
+    pub fn stored_customers(&self, users: &[UserId]) -> Result<Vec<Option<StoredCustomer>>> {
+        self.store.snapshot(|db| {
+            // These answers carry a version, so they must be by the settings of the same moment.
+            self.settings(db)?;
+            let rows: HashMap<_, _> =
+                db.customers_by_alias(users.iter().map(UserId::as_str).unique())?.into_iter().collect();
+            Ok(users.iter().map(|user| rows.get(user.as_str()).cloned().map(StoredCustomer)).collect())
+        })
+    }
+
+    /// It is quick, and touches no database. `None` if the customer is too large for that: ask [`Engine::customer`].
+    pub fn quick_view(
+        &self,
+        StoredCustomer(row): StoredCustomer,
+        environment: Environment,
+    ) -> Result<Option<CustomerView>> {
+        if row.state.0.len() + row.wallet.as_ref().map_or(0, |wallet| wallet.0.len()) > SMALL_RECORD_BYTES {
+            return Ok(None);
+        }
+        let (mut record, settings) = (Record::decode(row)?, self.settings.read().clone());
+        (!record.lacks_purchases())
+            .then(|| CustomerView::of(&mut record, environment, &settings, self.now()))
+            .transpose()
+    }
+
+    pub fn customer(&self, user: &UserId, environment: Environment) -> Result<Option<CustomerView>> {
+        self.inspect(|state| state.find(user)?.map(|id| view(state, id, environment)).transpose())
+    }
+
+    pub fn knows_any(&self, users: &[UserId]) -> Result<bool> {
+        Ok(!self.store.read(|db| db.customer_ids(users.iter().map(UserId::as_str).unique()))?.is_empty())
+    }
+
+    /// Newest first. An unknown customer has none.
+    pub fn ledger(
+        &self,
+        user: &UserId,
+        environment: Environment,
+        before: Option<i64>,
+        limit: usize,
+    ) -> Result<Vec<LedgerEntry>> {
+        self.store.snapshot(|db| {
+            let Some((_, customer)) = db.customer_ids([user.as_str()])?.pop() else { return Ok(Vec::new()) };
+            entries(db, Account { customer, environment }, before.unwrap_or(i64::MAX), limit)
+        })
+    }
+}
+
+pub(crate) fn view(state: &mut WorkingSet<'_>, id: CustomerId, environment: Environment) -> Result<CustomerView> {
+    let (settings, now) = (state.settings.clone(), state.now);
+    CustomerView::of(state.holder(id)?, environment, &settings, now)
+}
+
+/// `None` for a customer who has been merged away, or is damaged: the merge or the repair is published in turn.
+pub(crate) fn views(
+    state: &mut WorkingSet<'_>,
+    wanted: &[(CustomerId, Environment)],
+) -> Result<Vec<Option<CustomerView>>> {
+    let sound = state.load_sound(&wanted.iter().map(|&(id, _)| id).collect_vec())?;
+    let mut view_if_sound = |id, environment| match sound.contains(&id).then(|| view(state, id, environment)) {
+        Some(Err(Error::DamagedState)) => Ok(None),
+        view => view.transpose(),
+    };
+    wanted.iter().map(|&(id, environment)| view_if_sound(id, environment)).collect()
+}

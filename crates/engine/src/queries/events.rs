@@ -1,0 +1,107 @@
+//! Stored events, as an operator sees them.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use steadycat_core::{EventId, Fact, News, Time};
+use steadycat_store::{Db, EventFilter, EventKey, FactRow, Seq};
+
+use crate::storage::hashes::event_key;
+use crate::storage::json;
+use crate::storage::log::{LoggedFact, find_event};
+use crate::{Engine, Flag, Outcome, Result, Resulting, storable};
+
+const REDELIVERIES_SHOWN: usize = 50;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct EventRecord {
+    pub seq: Seq,
+    pub id: EventId,
+    pub type_name: String,
+    pub received_at: Time,
+    pub fact: Fact,
+    /// For a read: when RevenueCat last said the same again.
+    pub confirmed_at: Option<Time>,
+    pub outcome: Outcome,
+    pub attempts: i64,
+    pub resulting: Option<Resulting>,
+    pub duplicates: i64,
+    pub flags: Vec<Flag>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct EventDetail {
+    pub record: EventRecord,
+    /// As it was first received. `None` once pruned.
+    pub body: Option<Vec<u8>>,
+    pub redeliveries: Vec<Redelivery>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Redelivery {
+    pub received_at: Time,
+    pub differing_body: Option<Vec<u8>>,
+}
+
+impl Engine {
+    /// Newest first.
+    pub fn events(&self, filter: EventFilter, before: Option<Seq>, limit: usize) -> Result<Vec<EventRecord>> {
+        self.store.snapshot(|db| {
+            let rows = db.facts_before(before.unwrap_or(Seq(i64::MAX)), filter, limit)?;
+            records(db, rows)
+        })
+    }
+
+    /// The readings that found drift, newest first.
+    pub fn drifted(&self, before: Option<Seq>, limit: usize) -> Result<Vec<EventRecord>> {
+        self.events(EventFilter::Drifted, before, limit)
+    }
+
+    pub fn event(&self, id: &str) -> Result<Option<EventDetail>> {
+        self.store.snapshot(|db| {
+            let Some(seq) = find_event(db, &EventId(storable(id)))? else { return Ok(None) };
+            let body = db.bodies([seq])?.pop().map(|(_, body)| body.decompress()).transpose()?;
+            let redeliveries = db.redeliveries(seq, REDELIVERIES_SHOWN)?.into_iter().map(|row| Redelivery {
+                received_at: Time::from_millis(row.received_at),
+                differing_body: row.differing_body,
+            });
+            let rows = db.facts([seq])?;
+            Ok(records(db, rows)?.pop().map(|record| EventDetail {
+                record,
+                body,
+                redeliveries: redeliveries.collect(),
+            }))
+        })
+    }
+}
+
+pub(crate) fn records(db: &mut Db, rows: Vec<FactRow>) -> Result<Vec<EventRecord>> {
+    let seqs = || rows.iter().map(|row| row.seq);
+    let outcomes: HashMap<_, _> = db.outcomes(seqs())?.into_iter().map(|row| (row.seq, row)).collect();
+    let duplicates: HashMap<_, _> = db.redelivery_counts(seqs())?.into_iter().collect();
+    let confirmations: HashMap<_, _> = db.confirmations(seqs())?.into_iter().map(|row| (row.seq, row.at)).collect();
+    let keys = rows.iter().map(|row| event_key(&row.event_id)).collect_vec();
+    let flags = db.flags(keys.iter().unique())?.into_iter().into_group_map();
+    let record = |(row, key): (FactRow, &EventKey)| {
+        let outcome = outcomes.get(&row.seq);
+        let unreadable = |error: crate::Error| Fact {
+            at: None,
+            users: Vec::new(),
+            news: News::Malformed { cause: error.to_string() },
+        };
+        EventRecord {
+            seq: row.seq,
+            received_at: Time::from_millis(row.received_at),
+            fact: LoggedFact::decode(&row).map_or_else(unreadable, |logged| logged.fact),
+            confirmed_at: confirmations.get(&row.seq).copied().map(Time::from_millis),
+            outcome: outcome.map_or(Outcome::Pending, Outcome::of),
+            attempts: outcome.map_or(0, |outcome| outcome.attempts),
+            resulting: outcome.and_then(|outcome| json::decompress(outcome.result.as_ref()?).ok()),
+            duplicates: duplicates.get(&row.seq).copied().unwrap_or(0),
+            flags: flags.get(key).into_iter().flatten().filter_map(|flag| flag.parse().ok()).sorted().collect(),
+            id: EventId(row.event_id),
+            type_name: row.type_name,
+        }
+    };
+    Ok(rows.into_iter().zip(&keys).map(record).collect())
+}

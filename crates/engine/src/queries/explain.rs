@@ -1,0 +1,92 @@
+//! Gathers what decides a customer's access.
+
+use std::collections::{BTreeSet, HashSet};
+
+use itertools::Itertools;
+use steadycat_core::{Environment, EventId, News, PurchaseKey, UserId};
+use steadycat_store::CustomerId;
+
+use super::customers::view;
+use super::events::records;
+use crate::ledger::{Account, entries};
+use crate::records::WorkingSet;
+use crate::recovery::CustomerCases;
+use crate::{CaseRecord, CustomerView, Engine, EventRecord, LedgerEntry, Result};
+
+const LEDGER_ENTRIES_SHOWN: usize = 20;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Explanation {
+    pub production: CustomerView,
+    pub sandbox: CustomerView,
+    /// In event order. It includes what happened to a purchase before it was transferred here.
+    pub timeline: Vec<EventRecord>,
+    /// The latest entries in production, newest first.
+    pub ledger: Vec<LedgerEntry>,
+    /// Of both environments.
+    pub cases: Vec<CaseRecord>,
+}
+
+impl Engine {
+    pub fn explain(&self, user: &UserId) -> Result<Option<Explanation>> {
+        self.inspect(|state| {
+            let Some(id) = state.find(user)? else { return Ok(None) };
+            let cases = CustomerCases::of(state, id)?.cases;
+            let (production, sandbox) =
+                (view(state, id, Environment::Production)?, view(state, id, Environment::Sandbox)?);
+
+            let held = [&production, &sandbox].into_iter().flat_map(|view| &view.holdings.subscriptions);
+            let held: HashSet<&PurchaseKey> = held.map(|subscription| &subscription.key).collect();
+            let own = production.customer.identity.aliases();
+            let (customers, related) = with_senders(state, id)?;
+            let seqs = state.db.mentions(customers)?.into_iter().map(|(_, seq)| seq);
+            let rows = state.db.facts(seqs.unique())?;
+
+            let mut timeline = records(state.db, rows)?;
+            timeline.retain(|EventRecord { fact, .. }| match &fact.news {
+                _ if fact.parties().flatten().any(|user| own.contains(user)) => true,
+                News::Purchase(event) => held.contains(&event.key),
+                News::Transfer(_) => related.contains(&fact.users[0]),
+                _ => false,
+            });
+            timeline.sort_by_cached_key(|record| {
+                let change = if let News::Purchase(event) = &record.fact.news { Some(event.change) } else { None };
+                (record.fact.time(), change.is_none(), change, record.id.clone())
+            });
+            let ledger = entries(
+                state.db,
+                Account { customer: id, environment: Environment::Production },
+                i64::MAX,
+                LEDGER_ENTRIES_SHOWN,
+            )?;
+            Ok(Some(Explanation { production, sandbox, timeline, ledger, cases }))
+        })
+    }
+}
+
+/// The customer and everyone from whom a chain of transfers leads to them, and the ids of them all.
+fn with_senders(state: &mut WorkingSet<'_>, id: CustomerId) -> Result<(BTreeSet<CustomerId>, BTreeSet<UserId>)> {
+    let (mut customers, mut ids, mut frontier) = (BTreeSet::new(), BTreeSet::new(), vec![id]);
+    while let Some(id) = frontier.pop() {
+        if customers.insert(id) {
+            let customer = state.customer(id)?;
+            ids.extend(customer.identity.aliases().iter().cloned());
+            let senders = customer.senders().unique().cloned().collect_vec();
+            state.load_users(&senders)?;
+            for sender in &senders {
+                frontier.extend(state.find(sender)?);
+            }
+        }
+    }
+    Ok((customers, ids))
+}
+
+/// What an event did for recovery.
+pub fn recovery_note(cases: &[CaseRecord], event: &EventId) -> String {
+    let moves =
+        cases.iter().flat_map(|record| record.case.transitions.iter().map(move |transition| (record, transition)));
+    let notes = moves.filter(|(_, transition)| transition.event.as_ref() == Some(event));
+    let notes =
+        notes.map(|(record, transition)| format!("{} case: {}", record.case.kind, transition.reason)).join(", ");
+    if notes.is_empty() { "no eligible recovery case".into() } else { notes }
+}

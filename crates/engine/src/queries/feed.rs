@@ -1,0 +1,128 @@
+//! The change feed. A change only says whose state changed; readers get that state as it is now, with its version.
+
+use std::fmt;
+use std::str::FromStr;
+
+use itertools::Itertools;
+use steadycat_core::Environment;
+use steadycat_store::{ChangeRow, CustomerId, Db};
+
+use super::customers::views;
+use crate::records::WorkingSet;
+use crate::storage::json;
+use crate::{CustomerView, Engine, Result};
+
+pub(crate) const PRUNED_THROUGH: &str = "changes_pruned_through";
+/// A page whose changes are all too minor to publish is followed by the next, up to this many.
+const MAX_PAGES_SKIPPED: usize = 50;
+
+/// A reader's place in the feed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Cursor {
+    pub(crate) position: i64,
+    /// Set while the reader is first being given every customer, which stands in for the changes up to `position`.
+    walked_to: Option<CustomerId>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct FeedPage {
+    pub items: Vec<CustomerView>,
+    pub next: Cursor,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum BadCursor {
+    #[error("the cursor is not one that this feed gave out")]
+    Unknown,
+    #[error("changes after this cursor have been pruned; start again without one, which lists every customer")]
+    Pruned,
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.position)?;
+        self.walked_to.map_or(Ok(()), |customer| write!(f, ".{}", customer.0))
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = BadCursor;
+
+    fn from_str(text: &str) -> Result<Self, BadCursor> {
+        let number = |text: &str| text.parse().ok().filter(|number: &i64| *number >= 0).ok_or(BadCursor::Unknown);
+        match text.split_once('.') {
+            None => Ok(Self { position: number(text)?, walked_to: None }),
+            Some((position, customer)) => {
+                Ok(Self { position: number(position)?, walked_to: Some(CustomerId(number(customer)?)) })
+            }
+        }
+    }
+}
+
+impl Engine {
+    /// Without a cursor it starts from the beginning. The reader has caught up when the cursor stays put.
+    pub fn changes(&self, after: Option<Cursor>, limit: usize) -> Result<Result<FeedPage, BadCursor>> {
+        self.inspect(|state| {
+            let mut cursor = match after {
+                Some(cursor) if cursor.position > state.db.last_change()? => return Ok(Err(BadCursor::Unknown)),
+                Some(cursor) if cursor.is_pruned(state.db)? => return Ok(Err(BadCursor::Pruned)),
+                Some(cursor) => cursor,
+                None => Cursor::beginning(state.db)?,
+            };
+            for _ in 0..MAX_PAGES_SKIPPED {
+                let before = cursor;
+                let subjects = cursor.advance(state.db, limit)?;
+                let items = states(state, &subjects)?;
+                if !items.is_empty() || cursor == before {
+                    return Ok(Ok(FeedPage { items: items.into_iter().map(|(_, view)| view).collect(), next: cursor }));
+                }
+            }
+            Ok(Ok(FeedPage { items: Vec::new(), next: cursor }))
+        })
+    }
+}
+
+impl Cursor {
+    /// The first change if none has been pruned, and otherwise a walk over every customer.
+    pub(crate) fn beginning(db: &mut Db) -> Result<Self> {
+        if db.cursor(PRUNED_THROUGH)? == 0 { Ok(Self::at(0)) } else { Self::everyone(db) }
+    }
+
+    pub(crate) fn everyone(db: &mut Db) -> Result<Self> {
+        Ok(Self { position: db.last_change()?, walked_to: Some(CustomerId(0)) })
+    }
+
+    pub(crate) fn at(position: i64) -> Self {
+        Self { position, walked_to: None }
+    }
+
+    pub(crate) fn is_pruned(self, db: &mut Db) -> Result<bool> {
+        Ok(self.position < db.cursor(PRUNED_THROUGH)?)
+    }
+
+    /// Moves past the next changes, and returns them. In a walk, each customer stands for one in each environment.
+    pub(crate) fn advance(&mut self, db: &mut Db, limit: usize) -> Result<Vec<ChangeRow>> {
+        let Some(after) = self.walked_to else {
+            let rows = db.changes_after(self.position, limit)?;
+            self.position = rows.last().map_or(self.position, |last| last.position);
+            return Ok(rows);
+        };
+        let customers = db.customer_ids_after(after, limit.div_ceil(2))?;
+        self.walked_to = customers.last().copied();
+        let change = |(customer, environment): (CustomerId, Environment)| {
+            let (minor, environment) = (environment == Environment::Sandbox, environment.to_string());
+            ChangeRow { position: self.position, customer, environment, minor, at: 0, version: None }
+        };
+        Ok(customers.into_iter().cartesian_product(Environment::ALL).map(change).collect())
+    }
+}
+
+/// The states that these changes name, each once. A minor change counts only if the customer has something there.
+pub(crate) fn states(state: &mut WorkingSet<'_>, changes: &[ChangeRow]) -> Result<Vec<(CustomerId, CustomerView)>> {
+    let subject =
+        |row: &ChangeRow| json::parse(&row.environment).map(|environment: Environment| (row.customer, environment));
+    let major: foldhash::HashSet<_> = changes.iter().filter(|row| !row.minor).map(subject).try_collect()?;
+    let wanted: Vec<_> = changes.iter().map(subject).process_results(|all| all.unique().collect())?;
+    let views = wanted.iter().zip(views(state, &wanted)?).filter_map(|(key, view)| Some((key, view?)));
+    Ok(views.filter(|(key, view)| major.contains(key) || !view.is_empty()).map(|(&(id, _), view)| (id, view)).collect())
+}

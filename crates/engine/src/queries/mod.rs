@@ -1,0 +1,21 @@
+//! Answers questions, and changes nothing.
+
+mod access;
+pub(crate) mod backlog;
+pub(crate) mod customers;
+mod events;
+mod explain;
+pub(crate) mod feed;
+mod narrate;
+mod search;
+mod status;
+
+pub use self::access::StoredAnswer;
+pub use self::backlog::Backlog;
+pub use self::customers::{CustomerView, StoredCustomer};
+pub use self::events::{EventDetail, EventRecord, Redelivery};
+pub use self::explain::{Explanation, recovery_note};
+pub use self::feed::{BadCursor, Cursor, FeedPage};
+pub use self::narrate::moment;
+pub use self::search::{EventPage, EventSearch, FailureGroup};
+pub use self::status::Status;

@@ -1,0 +1,75 @@
+//! A message between its claim and the record of how its sending ended.
+
+use itertools::Itertools;
+use steadycat_core::{Case, Channel, Environment, MessageStatus, SendResult, UserId};
+use steadycat_store::Lock;
+
+use super::{CaseWrites, Contact, Message};
+use crate::storage::queue;
+use crate::{Engine, Result, Suppressible, SuppressionKey};
+
+/// Knows the channels: which are set up, and what each takes for an address.
+pub trait Reach {
+    /// The error is why there is none.
+    fn recipient(
+        &self,
+        channel: Channel,
+        environment: Environment,
+        contact: &Contact,
+    ) -> Result<Recipient, &'static str>;
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Recipient {
+    Email { address: String, normalized: String },
+    Fcm(String),
+    Apns(String),
+    Webhook,
+    InApp,
+}
+
+impl Recipient {
+    pub fn suppression_key(&self) -> Option<SuppressionKey> {
+        match self {
+            Self::Email { normalized, .. } => Some(Suppressible::Email(normalized).key()),
+            Self::Fcm(token) | Self::Apns(token) => Some(Suppressible::PushToken(token).key()),
+            Self::Webhook | Self::InApp => None,
+        }
+    }
+}
+
+/// A message that is claimed, and must be sent at most once.
+#[derive(Debug, Clone)]
+pub struct Dispatch {
+    pub id: String,
+    pub case_id: String,
+    pub case: Case,
+    pub customer: UserId,
+    pub contact: Contact,
+    pub recipient: Recipient,
+    /// `None` for the notice that a case is over.
+    pub template: Option<String>,
+    pub(super) message: Message,
+}
+
+impl Engine {
+    pub fn record_sent(&self, dispatch: &Dispatch, result: &SendResult) -> Result<()> {
+        let (now, Dispatch { case_id, case, message, recipient, .. }) = (self.now(), dispatch);
+        let (status, wait) = MessageStatus::after(result, message.channel, message.attempts as usize);
+        let settled = Message { status, reason: result.cause().map(Into::into), at: now + wait, ..message.clone() };
+        self.store.write(Lock::State, |db| {
+            let before: Vec<_> = db.messages([case_id.as_str()])?.into_iter().map(Message::of).try_collect()?;
+            // The rows are gone if the customer was erased meanwhile.
+            if !before.is_empty() {
+                let mut writes = CaseWrites::default();
+                writes.add_messages(case_id, case, &before, &[settled], now);
+                writes.save(db)?;
+            }
+            if let (SendResult::Unreachable { .. }, Some(key)) = (result, recipient.suppression_key()) {
+                db.suppress([key.0.as_str()], "unreachable", now.millis())?;
+            }
+            let customer = db.customer_ids([dispatch.customer.as_str()])?;
+            Ok(db.request_jobs(queue::REVIEW, customer.into_iter().map(|(_, id)| (id.0, now.millis())))?)
+        })
+    }
+}

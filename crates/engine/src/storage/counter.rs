@@ -1,0 +1,39 @@
+//! Numbers that are handed out under the state lock, and never twice.
+
+use steadycat_store::{CustomerId, Db};
+
+use crate::Result;
+
+const LAST_CUSTOMER_ID: &str = "last_customer_id";
+const LAST_VERSION: &str = "last_version";
+
+/// What one transaction has taken so far.
+#[derive(Default)]
+pub(crate) struct Counters {
+    customer_id: Option<i64>,
+    version: Option<i64>,
+}
+
+impl Counters {
+    pub fn next_customer_id(&mut self, db: &mut Db) -> Result<CustomerId> {
+        next(db, LAST_CUSTOMER_ID, &mut self.customer_id).map(CustomerId)
+    }
+
+    /// It is above every earlier one, whoever's that was, so a customer's version grows through merges, transfers and
+    /// repairs alike.
+    pub fn next_version(&mut self, db: &mut Db) -> Result<i64> {
+        next(db, LAST_VERSION, &mut self.version)
+    }
+
+    pub fn save(self, db: &mut Db) -> Result<()> {
+        for (name, last) in [(LAST_CUSTOMER_ID, self.customer_id), (LAST_VERSION, self.version)] {
+            last.map_or(Ok(()), |last| db.set_cursor(name, last))?;
+        }
+        Ok(())
+    }
+}
+
+fn next(db: &mut Db, name: &str, taken: &mut Option<i64>) -> Result<i64> {
+    let last = taken.map_or_else(|| db.cursor(name), Ok)?;
+    Ok(*taken.insert(last + 1))
+}

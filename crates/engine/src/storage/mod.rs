@@ -1,0 +1,12 @@
+//! How values are kept in the store. Everything else in the engine builds on this, and it imports none of that.
+
+pub(crate) mod counter;
+pub(crate) mod erasures;
+pub(crate) mod event_counts;
+pub(crate) mod hashes;
+pub(crate) mod json;
+pub(crate) mod log;
+pub(crate) mod notes;
+pub(crate) mod outcome;
+pub(crate) mod queue;
+pub(crate) mod series;

@@ -1,0 +1,102 @@
+//! Follows the log at a distance, to keep what only operators need: counts, search indexes and contacts. Applying an
+//! event pays for none of it. A body is pruned only once it has been indexed.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use itertools::Itertools;
+use steadycat_core::{Drift, DriftKind, Environment, Time};
+use steadycat_store::{ContactRow, Db, OutcomeRow, Seq};
+
+use crate::recovery::contacts_with_attributes;
+use crate::storage::hashes::short_hash;
+use crate::storage::json;
+use crate::storage::log::{INDEXED, LoggedFact, applied_after, applied_through, indexed_through};
+use crate::storage::series::{BLOCK, type_label};
+use crate::{Counts, Engine, LATENCY_BOUNDS_MS, Outcome, Result, Resulting, Series, Source};
+
+const DRIFT_OF_ACCESS: [DriftKind; 3] = [DriftKind::MissingAccess, DriftKind::ExcessAccess, DriftKind::WrongExpiry];
+const PAGE: usize = 2000;
+
+/// What one page of the log adds.
+#[derive(Default)]
+struct Entries {
+    through: Option<Seq>,
+    is_full_page: bool,
+    counts: Counts,
+    transactions: BTreeMap<i64, Seq>,
+    contacts: Vec<ContactRow>,
+}
+
+impl Engine {
+    /// Indexes a page of the applied facts. Returns whether more may be waiting.
+    pub fn index_events(&self) -> Result<bool> {
+        if self.store.read(|db| Ok(indexed_through(db)? >= applied_through(db)?))? {
+            return Ok(false);
+        }
+        self.store.update(next_entries, |db, entries| {
+            entries.through.map_or(Ok(()), |through| db.set_cursor(INDEXED, through.0))?;
+            db.save_contacts(&entries.contacts)?;
+            db.add_transaction_ids(entries.transactions)?;
+            entries.counts.save(db).map(|()| entries.is_full_page)
+        })
+    }
+}
+
+fn next_entries(db: &mut Db) -> Result<Entries> {
+    let indexed = indexed_through(db)?;
+    let rows = applied_after(db, indexed, PAGE)?;
+    let seqs = || rows.iter().map(|row| row.seq);
+    let outcomes: HashMap<_, _> = db.outcomes(seqs())?.into_iter().map(|row| (row.seq, row)).collect();
+    let bodies: HashMap<_, _> = db.bodies(seqs())?.into_iter().collect();
+    // A damaged fact is left to `rebuild`.
+    let facts = rows.iter().flat_map(LoggedFact::decode).collect_vec();
+
+    let mut entries = Entries { through: seqs().next_back(), is_full_page: rows.len() == PAGE, ..Entries::default() };
+    for (logged, outcome) in facts.iter().filter_map(|logged| Some((logged, outcomes.get(&logged.seq)?))) {
+        if logged.source != Source::Internal {
+            count_event(&mut entries.counts, logged, outcome);
+        }
+        entries.transactions.extend(logged.fact.transaction_ids().into_iter().map(|id| (short_hash(id), logged.seq)));
+        let result = outcome.result.as_ref().filter(|_| logged.is_read()).and_then(|it| json::decompress(it).ok());
+        if result.map(Resulting::into_drift).is_some_and(|drift| is_fault(&drift)) {
+            entries.counts.count(Series::Drift, logged.received_at, "");
+        }
+    }
+    let with_bodies = facts.iter().filter_map(|LoggedFact { seq, fact, .. }| {
+        Some((fact.users.first()?, fact.at.unwrap_or(Time::EPOCH), bodies.get(seq)?.decompress().ok()?))
+    });
+    entries.contacts = contacts_with_attributes(db, &with_bodies.collect_vec())?;
+    Ok(entries)
+}
+
+/// Logins and spends send no webhook, and a first sweep finds customers from before the first one.
+fn is_fault(drift: &[Drift]) -> bool {
+    drift.iter().any(|it| DRIFT_OF_ACCESS.contains(&it.kind))
+        && drift.iter().all(|it| it.kind != DriftKind::UnknownCustomer)
+}
+
+fn count_event(counts: &mut Counts, logged: &LoggedFact, outcome: &OutcomeRow) {
+    let (fact, at, live) = (&logged.fact, logged.received_at, logged.source == Source::Webhook);
+    let failed = matches!(Outcome::of(outcome), Outcome::Retried { .. } | Outcome::Failed { .. });
+    let name = if failed { "failed" } else { &outcome.outcome };
+    let latency = (outcome.applied_at - at.millis()).max(0);
+    let bucket = LATENCY_BOUNDS_MS.partition_point(|&bound| bound < latency).to_string();
+    // An event that names no environment is shown in both, or nobody would see it.
+    for environment in Environment::ALL.into_iter().filter(|&it| fact.environment().is_none_or(|named| named == it)) {
+        let label = format!("{environment}/{}/{name}", type_label(&logged.type_name));
+        counts.add_to_slot(Series::Blocks, logged.seq.0 / BLOCK, &label, 1);
+        if live {
+            counts.count(Series::Outcomes(environment), at, name);
+            counts.count(Series::Latency(environment), at, &bucket);
+            counts.count(Series::Arrivals(environment), at, "");
+        }
+    }
+    if live {
+        counts.add(Series::AllLatency, &bucket, 1);
+        counts.add(Series::AllLatency, "sum", latency);
+    }
+    if failed {
+        counts.count(Series::Failures, at, "");
+    }
+}

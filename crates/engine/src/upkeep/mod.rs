@@ -1,0 +1,13 @@
+//! Keeps the database current, sound and free of what it must not hold.
+
+mod adopt;
+mod alerts;
+mod audit;
+mod erasure;
+mod indexer;
+mod rebuild;
+mod upgrade;
+
+pub use self::alerts::{Alert, AlertKind, AlertNotice, Alerts, Volume};
+pub use self::audit::AuditEntry;
+pub use self::rebuild::{Difference, Excess, Rebuilt, Repair};

@@ -1,0 +1,284 @@
+//! Reads opening balances from a CSV file, as spreadsheets save it.
+
+use std::collections::{BTreeSet, HashMap};
+
+use csv::StringRecord;
+use itertools::Itertools;
+use steadycat_core::{Environment, MAX_AMOUNT, UserId};
+
+use super::OpeningBalance;
+
+const CUSTOMER: [&str; 8] = ["appuserid", "customerid", "userid", "appuser", "customer", "user", "alias", "id"];
+const TOTALS: [&str; 4] = ["total", "totals", "grandtotal", "sum"];
+const BALANCE: [&str; 3] = ["balance", "openingbalance", "amount"];
+const CURRENCY: [&str; 4] = ["currency", "currencycode", "virtualcurrency", "code"];
+/// A title, a note or Excel's `sep=` line may stand above the header.
+const MAX_LINES_ABOVE_HEADER: usize = 20;
+
+/// Where each thing is in a row.
+struct Header {
+    customer: usize,
+    environment: Option<usize>,
+    /// A column of amounts, and the column or the code that gives their currency.
+    amounts: Vec<(usize, Result<usize, String>)>,
+    width: usize,
+    delimiter: u8,
+}
+
+/// The balances with the number of each one's line, and the columns that are not used.
+type Parsed = (Vec<(u64, OpeningBalance)>, Vec<String>);
+
+/// The error lists every fault.
+pub fn parse_opening_balances(text: &str, currencies: &BTreeSet<&str>) -> Result<Parsed, Vec<String>> {
+    let found = b",;\t|".iter().copied().find_map(|delimiter| {
+        let reader = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .trim(csv::Trim::All)
+            .delimiter(delimiter)
+            .from_reader(text.as_bytes());
+        let mut rows = reader.into_records().map_while(Result::ok);
+        let (header, names) = rows
+            .by_ref()
+            .take(MAX_LINES_ABOVE_HEADER)
+            .find_map(|row| Some((Header::of(&row, delimiter, currencies)?, row)))?;
+        Some((header, names, rows))
+    });
+    let Some((header, names, rows)) = found else {
+        let codes = currencies.iter().join(", ");
+        return Err(vec![format!(
+            "no header: it needs the columns app_user_id, currency and balance, or app_user_id and one for each currency ({codes})"
+        )]);
+    };
+
+    let ignored = names
+        .iter()
+        .enumerate()
+        .filter(|&(column, name)| !name.is_empty() && !header.uses(column))
+        .map(|(_, name)| name.to_owned())
+        .collect_vec();
+    let telling = ignored.iter().filter(|name| folded(name).contains("currenc") || folded(name).contains("sandbox"));
+    let mut faults = telling
+        .map(|name| format!("the column `{name}` would be ignored; name it `currency` or `environment`, or remove it"))
+        .collect_vec();
+    let customer = &names[header.customer];
+    let rival = ignored.iter().find(|name| folded(customer) != CUSTOMER[0] && may_name_customers(name));
+    faults.extend(rival.map(|rival| {
+        format!("either `{customer}` or `{rival}` could hold the customers' ids; name the right one `app_user_id`")
+    }));
+    let (mut balances, mut seen) = (Vec::new(), HashMap::new());
+    let (mut line, mut counted) = (1, 0);
+    for row in rows.filter(|row| row.iter().any(|cell| !cell.is_empty()) && *row != names) {
+        // The reader's own count of lines is off after CRLF and blank lines.
+        let start = row.position().map_or(0, |position| position.byte() as usize);
+        let start = start + text[start..].bytes().take_while(|byte| b"\r\n".contains(byte)).count();
+        let skipped = &text[counted..start];
+        (line, counted) = (line + skipped.matches('\n').count().max(skipped.matches('\r').count()) as u64, start);
+        for parsed in header.read(&row, currencies).unwrap_or_else(|fault| vec![Err(fault)]) {
+            match parsed {
+                Ok(balance) => {
+                    match seen.insert((balance.user.clone(), balance.environment, balance.currency.clone()), line) {
+                        Some(first) => faults
+                            .push(format!("line {line}: this customer's {} is also on line {first}", balance.currency)),
+                        None => balances.push((line, balance)),
+                    }
+                }
+                Err(fault) => faults.push(format!("line {line}: {fault}")),
+            }
+        }
+    }
+    if faults.is_empty() { Ok((balances, ignored)) } else { Err(faults) }
+}
+
+/// `App User ID` and `app_user_id` are one name.
+fn folded(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// Beside a better name, a bare `id` numbers the rows.
+fn may_name_customers(name: &str) -> bool {
+    let name = folded(name);
+    let is_telling = ["revenuecat", "subscriber", "user", "customer", "alias"].iter().any(|word| name.contains(word));
+    name != "id" && (is_telling || name.ends_with("id"))
+}
+
+impl Header {
+    fn of(row: &StringRecord, delimiter: u8, currencies: &BTreeSet<&str>) -> Option<Self> {
+        let names = row.iter().map(folded).collect_vec();
+        let column = |wanted: &[&str]| wanted.iter().find_map(|wanted| names.iter().position(|name| name == wanted));
+        let by_code =
+            currencies.iter().filter_map(|&code| Some((column(&[&folded(code)])?, Err(code.to_owned())))).collect_vec();
+        let amounts = match (column(&BALANCE), column(&CURRENCY)) {
+            (Some(balance), Some(currency)) => vec![(balance, Ok(currency))],
+            _ if !by_code.is_empty() => by_code,
+            (balance, _) => vec![(balance?, Err((*currencies.iter().exactly_one().ok()?).to_owned()))],
+        };
+        Some(Self {
+            customer: column(&CUSTOMER)?,
+            environment: column(&["environment", "env"]),
+            amounts,
+            width: row.len(),
+            delimiter,
+        })
+    }
+
+    fn uses(&self, column: usize) -> bool {
+        let is_amount =
+            |(amount, currency): &(usize, Result<usize, String>)| *amount == column || *currency == Ok(column);
+        self.customer == column || self.environment == Some(column) || self.amounts.iter().any(is_amount)
+    }
+
+    fn read(
+        &self,
+        row: &StringRecord,
+        currencies: &BTreeSet<&str>,
+    ) -> Result<Vec<Result<OpeningBalance, String>>, String> {
+        let cell = |column| row.get(column).unwrap_or_default();
+        if row.iter().skip(self.width).any(|cell| !cell.is_empty()) {
+            return Err("it has more cells than the header; a number with a separator in it needs quotes".into());
+        }
+        if row.iter().any(|cell| cell.split(['\n', '\r']).skip(1).any(|line| line.as_bytes().contains(&self.delimiter)))
+        {
+            return Err("a quote is not closed, so the lines after it would be lost".into());
+        }
+        let id = cell(self.customer);
+        if TOTALS.contains(&&*folded(id)) {
+            return Err(format!("`{id}` looks like a sum and not a customer; remove the row"));
+        }
+        let id = id.strip_prefix("=\"").and_then(|id| id.strip_suffix('"')).unwrap_or(id);
+        if id.contains("E+") && id.replace(',', ".").parse::<f64>().is_ok() {
+            return Err(format!(
+                "the spreadsheet has rounded the id to `{id}`; format the column as text and export it again"
+            ));
+        }
+        let user = UserId::new(id)
+            .filter(|_| !id.contains(char::is_control))
+            .ok_or("the customer's id is empty or not an id")?;
+        let environment = match self.environment.map(cell).unwrap_or_default() {
+            "" => Environment::Production,
+            name => name.parse().map_err(|_| format!("`{name}` is not production or sandbox"))?,
+        };
+        let balance = |(column, currency): &(usize, Result<usize, String>)| {
+            let written = currency.as_ref().map_or_else(String::as_str, |&column| cell(column));
+            let code = currencies
+                .get(written)
+                .or_else(|| currencies.iter().filter(|code| code.eq_ignore_ascii_case(written)).exactly_one().ok());
+            let currency =
+                (*code.ok_or_else(|| format!("`{written}` is not in the settings' [currencies]"))?).to_owned();
+            Ok(OpeningBalance {
+                user: user.clone(),
+                environment,
+                currency,
+                amount: amount(cell(*column), self.delimiter)?,
+            })
+        };
+        // With a column for each currency, an empty cell says that the customer has none of it.
+        Ok(self
+            .amounts
+            .iter()
+            .filter(|(column, _)| self.amounts.len() == 1 || !cell(*column).is_empty())
+            .map(balance)
+            .collect())
+    }
+}
+
+/// A whole number, perhaps with its thousands grouped or with zero decimals.
+fn amount(written: &str, delimiter: u8) -> Result<i64, String> {
+    let bracketed = written.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    let (sign, number) = bracketed
+        .or(written.strip_prefix(['-', '\u{2212}']))
+        .map_or((1, written.trim_start_matches('+')), |rest| (-1, rest));
+    let marks = number.chars().filter(|c| !c.is_ascii_digit()).collect_vec();
+    let mut groups = number.split(|c: char| !c.is_ascii_digit()).collect_vec();
+    let whole = || format!("`{written}` is not a whole number");
+
+    let decimal =
+        marks.last().filter(|&mark| ".,".contains(*mark) && marks.iter().filter(|other| *other == mark).count() == 1);
+    if let Some(&mark) = decimal {
+        match groups.last().copied().unwrap_or_default() {
+            // Where cells are split by commas, a comma in a number groups thousands.
+            last if last.len() == 3 && marks.len() == 1 && mark == ',' && delimiter == b',' => {}
+            last if last.len() == 3 && marks.len() == 1 && groups[0].len() <= 3 => {
+                return Err(format!("`{written}` could be thousands or decimals; save the column without separators"));
+            }
+            last if last.bytes().all(|digit| digit == b'0') => drop(groups.pop()),
+            _ => return Err(whole()),
+        }
+    }
+    let separators = &marks[..groups.len() - 1];
+    let grouped =
+        separators.iter().all_equal() && separators.iter().all(|&mark| ".,' \u{a0}\u{202f}\u{2019}".contains(mark));
+    let sizes =
+        groups.len() == 1 || ((1..=3).contains(&groups[0].len()) && groups[1..].iter().all(|group| group.len() == 3));
+    let digits = Some(groups.concat()).filter(|digits| grouped && sizes && !digits.is_empty()).ok_or_else(whole)?;
+    digits
+        .parse()
+        .ok()
+        .filter(|&amount| amount <= MAX_AMOUNT)
+        .map(|amount: i64| sign * amount)
+        .ok_or(format!("`{written}` is above {MAX_AMOUNT}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> String {
+        let described =
+            |(line, it): &(u64, OpeningBalance)| format!("{line}: {} {} {}", it.user, it.amount, it.currency);
+        parse_opening_balances(text, &["credits", "gems"].into())
+            .map_or_else(|faults| faults.join("\n"), |(balances, _)| balances.iter().map(described).join(", "))
+    }
+
+    #[test]
+    fn layouts_that_spreadsheets_save_give_the_same_balances() {
+        let cases = [
+            ("app_user_id,currency,balance\nA,credits,1200\nB,gems,-5", "2: A 1200 credits, 3: B -5 gems"),
+            (
+                "sep=;\r\nBalances;;\r\n\r\nUser ID ; Amount;Currency\r\n A ;1 200,00;Credits\r\n;;\r\nB;(5);gems;\r\n",
+                "5: A 1200 credits, 7: B -5 gems",
+            ),
+            ("customer\tcredits\tgems\tnote\rA\t1200\t\t\"two\rlines\"\rB\t\t-5", "2: A 1200 credits, 4: B -5 gems"),
+            ("id,app_user_id,currency,balance\n1,\"=\"\"007\"\"\",credits,\"1,200\"", "2: 007 1200 credits"),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(read(text), expected);
+        }
+    }
+
+    #[test]
+    fn the_column_of_customers_is_never_guessed() {
+        for (one, other) in [("id", "revenuecat_id"), ("id", "UUID"), ("customer_id", "user_id"), ("user", "rc_user")] {
+            let fault = read(&format!("{one},{other},credits\n1,A,5"));
+            assert!(fault.starts_with(&format!("either `{one}` or `{other}`")), "{fault}");
+        }
+        for header in ["note,id", "id,user_id", "customer_id,app_user_id"] {
+            assert_eq!(read(&format!("{header},credits\n1,A,5")), "2: A 5 credits");
+        }
+    }
+
+    #[test]
+    fn each_bad_row_is_named() {
+        let rows = "A,credits,1.5\nB,credits,1.200\nC,credits,1,200\nD,gold,1\n,credits,1\n1.2E+15,credits,1\nE,credits,\nF,gems,1\nF,gems,1\nG,gems,12 34";
+        let faults = read(&format!("user,currency,balance\n{rows}"));
+        let expected = [
+            "2: `1.5` is not",
+            "3: `1.200` could be",
+            "4: it has more cells",
+            "5: `gold`",
+            "6: the customer's id",
+            "7: the spreadsheet",
+            "8: `` is not",
+            "10: this customer's gems is also on line 9",
+            "11: `12 34` is not",
+        ];
+        assert!(
+            faults.lines().count() == expected.len() && expected.iter().all(|part| faults.contains(part)),
+            "{faults}"
+        );
+        assert!(read("user,credits,note\nA,1,\"open\nB,2,").contains("line 2: a quote is not closed"));
+        assert!(read("user,credits\nA,1\nTotal,1").contains("line 3: `Total` looks like a sum"));
+        assert!(read("user,credits,is_sandbox\nA,1,yes").contains("`is_sandbox` would be ignored"));
+        assert!(read("user,balance\nA,1").starts_with("no header"));
+    }
+}

@@ -1,0 +1,176 @@
+//! What routes and workers share, and their way into the blocking engine. It imports neither.
+
+mod applier;
+mod batcher;
+mod credentials;
+mod stats;
+mod throttle;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use steadycat_channels::{UnsubscribeKey, WebhookEndpoint};
+use steadycat_core::{Access, Environment, UserId};
+use steadycat_engine::{
+    CustomerView, Delivery, Engine, Receipt, Refusal, Request, StoredAnswer, StoredCustomer, Transacted,
+};
+use steadycat_readback::ReadBack;
+use tokio::sync::Semaphore;
+
+pub(crate) use self::applier::Applier;
+use self::applier::Waker;
+use self::batcher::{Batcher, DATABASE_TIMEOUT};
+pub(crate) use self::credentials::{Credentials, Role};
+use self::stats::Stats;
+use self::throttle::Traffic;
+use crate::StartError;
+use crate::messenger::{self, Messenger};
+use crate::problem::{Cause, Problem};
+use crate::settings::{Operations, Settings};
+
+const QUEUED_WEBHOOK_BYTES: usize = 32 * 1024 * 1024;
+/// What a queued webhook costs beyond its body.
+const WEBHOOK_OVERHEAD_BYTES: usize = 2048;
+const QUEUED_READS: usize = 8192;
+const QUEUED_TRANSACTIONS: usize = 4096;
+const CONCURRENT_QUERIES: usize = 4;
+
+pub(crate) struct App {
+    pub engine: Arc<Engine>,
+    pub credentials: Credentials,
+    pub applier: Waker,
+    pub read_back: Option<Arc<ReadBack>>,
+    pub endpoints: BTreeMap<String, WebhookEndpoint>,
+    pub messenger: Arc<Messenger>,
+    pub unsubscribe_key: UnsubscribeKey,
+    pub operations: Operations,
+    pub traffic: Traffic,
+    intake: Batcher<Delivery, Receipt>,
+    checks: Batcher<UserId, StoredAnswer>,
+    lookups: Batcher<UserId, Option<StoredCustomer>>,
+    transactions: Batcher<Request, Result<Transacted, Refusal>>,
+    stats: Stats,
+    queries: Arc<Semaphore>,
+    updates: Arc<Semaphore>,
+}
+
+impl App {
+    /// It blocks.
+    pub fn new(
+        engine: Arc<Engine>,
+        settings: &Settings,
+        credentials: Credentials,
+        applier: Waker,
+    ) -> Result<Arc<Self>, StartError> {
+        let prepare = || {
+            settings.endpoints.keys().try_for_each(|name| engine.register_endpoint(name))?;
+            messenger::unsubscribe_key(&engine)
+        };
+        let unsubscribe_key =
+            prepare().map_err(|cause| StartError::Database { location: settings.database.to_string(), cause })?;
+        let read_back = settings
+            .read_back
+            .clone()
+            .map(|read_back| ReadBack::new(engine.clone(), read_back).map(Arc::new))
+            .transpose()?;
+        let (endpoints, messenger) = (settings.endpoints.clone(), settings.messenger.clone());
+        let ([storing, checking, reading, spending], waker) = (std::array::repeat(engine.clone()), applier.clone());
+        let intake = Batcher::spawn("intake", QUEUED_WEBHOOK_BYTES, move |deliveries| {
+            storing.receive(deliveries).inspect(|_| waker.wake())
+        });
+        let checks = Batcher::spawn("checks", QUEUED_READS, move |users| checking.stored_answers(users));
+        let lookups = Batcher::spawn("lookups", QUEUED_READS, move |users| reading.stored_customers(users));
+        let transactions =
+            Batcher::spawn("transactions", QUEUED_TRANSACTIONS, move |requests| spending.transact(requests));
+        let [queries, updates] = [CONCURRENT_QUERIES; 2].map(|turns| Arc::new(Semaphore::new(turns)));
+        Ok(Arc::new(Self {
+            engine,
+            credentials,
+            applier,
+            read_back,
+            endpoints,
+            messenger,
+            unsubscribe_key,
+            operations: settings.operations.clone(),
+            stats: Stats::default(),
+            traffic: Traffic::default(),
+            intake,
+            checks,
+            lookups,
+            transactions,
+            queries,
+            updates,
+        }))
+    }
+
+    pub fn read_back(&self) -> Result<&ReadBack, Problem> {
+        self.read_back.as_deref().ok_or_else(|| Cause::WebhooksOnly.because(crate::WEBHOOKS_ONLY))
+    }
+
+    /// Returns once the event is durably stored.
+    pub async fn store(&self, delivery: Delivery, body_bytes: usize) -> Result<Receipt, Problem> {
+        self.traffic.count();
+        self.intake.submit(delivery, body_bytes + WEBHOOK_OVERHEAD_BYTES).await
+    }
+
+    pub async fn access(&self, id: String, entitlement: String, environment: Environment) -> Result<Access, Problem> {
+        let Some(user) = UserId::new(id) else { return Ok(self.engine.config().policy.no_access(environment)) };
+        self.traffic.count();
+        let stored = self.checks.submit(user.clone(), 1).await?;
+        match self.engine.stored_access(&stored, &entitlement, environment) {
+            Some(access) => Ok(access),
+            None => self.query(move |engine| engine.judge_access(&user, &entitlement, environment)).await,
+        }
+    }
+
+    /// A large customer is decoded off the async threads, where they hold up nobody else.
+    pub async fn customer(&self, id: String, environment: Environment) -> Result<Option<CustomerView>, Problem> {
+        let Some(user) = UserId::new(id) else { return Ok(None) };
+        self.traffic.count();
+        let Some(stored) = self.lookups.submit(user.clone(), 1).await? else { return Ok(None) };
+        match self.engine.quick_view(stored, environment)? {
+            Some(view) => Ok(Some(view)),
+            None => self.query(move |engine| engine.customer(&user, environment)).await,
+        }
+    }
+
+    /// Returns once the transaction is durable, or refused.
+    pub async fn transact(&self, request: Request) -> Result<Result<Transacted, Refusal>, Problem> {
+        self.traffic.count();
+        self.transactions.submit(request, 1).await
+    }
+
+    /// For calls too rare to be worth batching.
+    pub async fn query<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Engine) -> steadycat_engine::Result<T> + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.in_turn(&self.queries, work).await
+    }
+
+    /// The same, for those that write. They queue apart, so that a long wait for a lock holds up no read.
+    pub async fn update<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Engine) -> steadycat_engine::Result<T> + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.in_turn(&self.updates, work).await
+    }
+
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        turns: &Arc<Semaphore>,
+        work: impl FnOnce(&Engine) -> steadycat_engine::Result<T> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let engine = self.engine.clone();
+        let answer = async {
+            let turn = turns.clone().acquire_owned().await;
+            off_thread(move || (work(&engine), turn).0).await
+        };
+        Ok(tokio::time::timeout(DATABASE_TIMEOUT, answer).await.map_err(|_| Cause::DatabaseUnavailable)??)
+    }
+}
+
+/// Runs blocking work where it cannot stall the async threads.
+pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

@@ -1,0 +1,5 @@
+//! What the routes and the dashboard share: connections, and reading requests.
+
+pub(crate) mod auth;
+pub(crate) mod extract;
+pub(crate) mod listener;

@@ -1,0 +1,122 @@
+//! Checks for trouble, and tells whoever is on call.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use serde_json::json;
+use steadycat_channels::{Email, SendResult};
+use steadycat_core::Time;
+use steadycat_engine::{Alert, AlertKind, AlertNotice, Result};
+use steadycat_revenuecat::api::ApiError;
+
+use super::on_engine;
+use crate::app::{App, off_thread};
+use crate::bodies::AlertBody;
+use crate::messenger::Destination;
+
+const CHECK_EVERY: Duration = Duration::from_secs(5);
+const OUTAGE_PATIENCE: Duration = Duration::from_mins(1);
+
+pub(crate) struct Alerting {
+    app: Arc<App>,
+    key_rejected_at: Mutex<Option<Time>>,
+    /// Since when checks have failed, and whether anyone has been told.
+    outage: Mutex<Option<(Time, bool)>>,
+}
+
+impl Alerting {
+    pub fn new(app: Arc<App>) -> Arc<Self> {
+        Arc::new(Self { app, key_rejected_at: Mutex::default(), outage: Mutex::default() })
+    }
+
+    pub async fn round(self: Arc<Self>) -> Result<Duration> {
+        let this = self.clone();
+        let checked = off_thread(move || this.check()).await;
+        if let Some(alert) = self.follow_outage(checked.as_ref().is_err_and(|error| error.is_outage())) {
+            log(&alert);
+            let notice = |name: &String| AlertNotice { alert: alert.clone(), destination: name.clone() };
+            let notices: Vec<_> = self.app.operations.destinations.keys().map(notice).collect();
+            join_all(notices.iter().map(|notice| self.deliver(notice))).await;
+        }
+        let notices = checked?;
+        let settled = join_all(notices.iter().map(|notice| self.deliver(notice))).await;
+        for (notice, _) in notices.into_iter().zip(settled).filter(|&(_, settled)| settled) {
+            on_engine(&self.app.engine, move |engine| engine.settle_alert_notice(&notice)).await?;
+        }
+        Ok(CHECK_EVERY)
+    }
+
+    fn check(&self) -> Result<Vec<AlertNotice>> {
+        let App { engine, operations, read_back, .. } = &*self.app;
+        self.app.save_counts()?;
+        let health = read_back.as_ref().map(|read_back| read_back.health()).unwrap_or_default();
+        let rejected = matches!(health.last_error, Some(ApiError::KeyRejected | ApiError::Forbidden));
+        let since = *self.key_rejected_at.lock();
+        let rejected_at = rejected.then(|| since.unwrap_or(engine.now()));
+        *self.key_rejected_at.lock() = rejected_at;
+        // With read-back turned off, there is no key to be wrong.
+        engine.note_key_health(
+            if read_back.is_some() { health.last_success_at } else { Some(engine.now()) },
+            rejected_at,
+        )?;
+
+        let destinations: Vec<_> = operations.destinations.keys().map(String::as_str).collect();
+        engine.check_alerts(&destinations)?.iter().for_each(log);
+        engine.claim_alert_notices()
+    }
+
+    /// The alert to send, if the outage has just lasted long enough or has just ended.
+    fn follow_outage(&self, down: bool) -> Option<Alert> {
+        let (now, mut outage) = (self.app.engine.now(), self.outage.lock());
+        let (fired_at, resolved_at) = if down {
+            let (since, told) = outage.get_or_insert((now, false));
+            (now.since(*since) >= OUTAGE_PATIENCE && !std::mem::replace(told, true)).then_some((*since, None))?
+        } else {
+            outage.take().filter(|&(_, told)| told).map(|(since, _)| (since, Some(now)))?
+        };
+        Some(Alert {
+            kind: AlertKind::DatabaseDown,
+            evidence: "It has failed for a minute.".into(),
+            fired_at,
+            resolved_at,
+        })
+    }
+
+    /// Returns whether the notice is done with.
+    async fn deliver(&self, notice: &AlertNotice) -> bool {
+        let Some(destination) = self.app.operations.destinations.get(&notice.destination) else { return true };
+        let (now, id, Alert { kind, evidence, resolved_at, fired_at }) =
+            (self.app.engine.now(), notice.id(), &notice.alert);
+        let (title, next_step) = kind.describe();
+        let link = self.app.messenger.public_url.as_ref().map(|url| format!("\n{url}")).unwrap_or_default();
+        let (r#type, subject, text) = match resolved_at {
+            None => ("alert.fired", format!("steadycat: {title}"), format!("{evidence}\nNext step: {next_step}{link}")),
+            Some(at) => {
+                let text = format!("It lasted {} min.", at.since(*fired_at).as_secs().div_ceil(60));
+                ("alert.resolved", format!("steadycat, resolved: {title}"), text)
+            }
+        };
+        let outcome = match destination {
+            Destination::Slack(slack) => slack.post(&format!("*{subject}*\n{text}"), now.seconds()).await,
+            Destination::Email(mailer, to) => mailer.send(&Email::plain(&id, to, &subject, &text), now.seconds()).await,
+            Destination::Webhook(endpoint) => {
+                let body = json!({ "type": r#type, "timestamp": now.to_string(), "data": AlertBody::from(notice.alert.clone()) });
+                endpoint.send(&id, now.seconds(), body.to_string().as_bytes()).await
+            }
+        };
+        if let Some(cause) = outcome.cause() {
+            tracing::error!(alert = %kind, destination = notice.destination, cause, "an alert was not delivered");
+        }
+        // An alert that may have been lost is better repeated.
+        !matches!(outcome, SendResult::Temporary { .. } | SendResult::Unknown { .. })
+    }
+}
+
+fn log(Alert { kind, evidence, resolved_at, .. }: &Alert) {
+    match resolved_at {
+        None => tracing::warn!(alert = %kind, evidence, next_step = kind.describe().1, "alert fired"),
+        Some(_) => tracing::info!(alert = %kind, "alert resolved"),
+    }
+}

@@ -1,0 +1,40 @@
+//! The work that only operators see: alerts, indexes, reports and retention.
+
+use std::time::{Duration, Instant};
+
+use super::alerts::Alerting;
+use super::{POLL, REST_UNDER_LOAD, Workers};
+use crate::app::off_thread;
+
+const PRUNE_EVERY: Duration = Duration::from_mins(10);
+const PRUNE_PAUSE: Duration = Duration::from_millis(50);
+const REPORT_EVERY: Duration = Duration::from_secs(10);
+/// The longer the report takes, the less often it is made.
+const REPORT_REST_FACTOR: u32 = 500;
+
+pub(super) fn spawn(workers: &Workers<'_>, feed_retention: Duration) {
+    let (app, alerting) = (workers.app.clone(), Alerting::new(workers.app.clone()));
+    workers.repeat("alerts", move || alerting.clone().round());
+    workers.repeat_blocking("indexer", |engine| {
+        Ok(if engine.is_flooded()? {
+            REST_UNDER_LOAD
+        } else if engine.index_events()? {
+            Duration::ZERO
+        } else {
+            POLL
+        })
+    });
+    workers.repeat_blocking("feed retention", move |engine| {
+        Ok(if engine.prune_changes(feed_retention)? { PRUNE_PAUSE } else { PRUNE_EVERY })
+    });
+    let retention = app.operations.body_retention;
+    workers.repeat_blocking("retention", move |engine| match retention {
+        Some(_) if engine.is_flooded()? => Ok(REST_UNDER_LOAD),
+        Some(retention) if engine.prune_bodies(retention)? => Ok(PRUNE_PAUSE),
+        _ => engine.prune_series().map(|()| PRUNE_EVERY),
+    });
+    workers.repeat("report", move || {
+        let (app, started) = (app.clone(), Instant::now());
+        off_thread(move || app.refresh_report().map(|()| REPORT_EVERY.max(started.elapsed() * REPORT_REST_FACTOR)))
+    });
+}

@@ -1,0 +1,109 @@
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use steadycat_engine::{Engine, Imported, Opened, parse_opening_balances};
+use steadycat_readback::Pass;
+
+use super::{ConfigArg, reconcile};
+use crate::terminal;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  steadycat import
+  steadycat import webhooks.jsonl
+  steadycat import --balances balances.csv")]
+pub struct Args {
+    /// Saved webhook bodies, one to a line; `-` is standard input. Without it, customers come from RevenueCat's API
+    file: Option<PathBuf>,
+    /// Load opening balances from this CSV file instead
+    #[arg(long, value_name = "CSV", conflicts_with = "file")]
+    balances: Option<PathBuf>,
+    #[command(flatten)]
+    config: ConfigArg,
+}
+
+pub fn run(Args { file, balances, config }: Args) -> Result<ExitCode> {
+    if let Some(path) = balances {
+        return opening_balances(&path, &config);
+    }
+    if let Some(path) = file {
+        return from_file(&path, &config);
+    }
+    let report = reconcile::read_everyone(&config.settings()?, || config.engine(), Pass::Import)?;
+    let text = format!(
+        "Imported {} customers, and passed over {} who have nothing.\n",
+        report.read - report.empty,
+        report.empty
+    );
+    reconcile::finish(&text, &report)
+}
+
+fn from_file(path: &Path, config: &ConfigArg) -> Result<ExitCode> {
+    let bar = terminal::progress_bar("bytes");
+    let input: Box<dyn Read + Send> = if path == "-" {
+        Box::new(std::io::stdin())
+    } else {
+        let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        bar.set_length(file.metadata()?.len());
+        Box::new(bar.wrap_read(file))
+    };
+    let engine: Engine = config.engine()?;
+    let report_line = |line, cause: &str| bar.suspend(|| eprintln!("{}, line {line}: {cause}", path.display()));
+    let imported = engine.import(input, report_line).with_context(|| format!("importing {}", path.display()))?;
+    bar.finish_and_clear();
+
+    let Imported { accepted, duplicates, bad_lines, failed } = imported;
+    let mut text =
+        format!("Imported {accepted} events; {duplicates} were known already, and {bad_lines} lines were bad.\n");
+    if failed > 0 {
+        text += &format!("{failed} events are stored but could not be applied: see GET /v1/events?only=failed.\n");
+    }
+    terminal::print(&text)?;
+    Ok(ExitCode::from(u8::from(bad_lines > 0 || failed > 0)))
+}
+
+fn opening_balances(path: &Path, config: &ConfigArg) -> Result<ExitCode> {
+    let own = config.settings()?.engine;
+    let currencies =
+        if own.local.without_file { config.existing_engine()?.config().currencies.clone() } else { own.currencies };
+    ensure!(!currencies.is_empty(), "the settings have no [currencies] to load balances of");
+    let text = steadycat_sandbox::file::read_text(path).context("the balances must be a file saved as CSV UTF-8")?;
+
+    let faults = match parse_opening_balances(&text, &currencies.keys().map(String::as_str).collect()) {
+        Err(faults) => faults,
+        Ok((rows, ignored)) => {
+            if !ignored.is_empty() {
+                eprintln!("Columns that are not used: {}", terminal::plain(&ignored.join(", ")));
+            }
+            let (lines, balances): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+            let engine = config.engine()?;
+            // These balances hold all that was bought until their currencies were set up, and nothing after.
+            if !engine.has_set_up(currencies.keys()) {
+                engine.adopt_settings()?;
+            }
+            match engine.open_balances(&balances)? {
+                Opened::Loaded { new } => {
+                    let total: i128 = balances.iter().map(|balance| i128::from(balance.amount)).sum();
+                    let rest = balances.len() - new;
+                    terminal::print(&format!(
+                        "Loaded {new} opening balances; {rest} were zero or loaded before. The file adds up to {total}.\n"
+                    ))?;
+                    return Ok(ExitCode::SUCCESS);
+                }
+                Opened::Conflicts(conflicts) => (conflicts.into_iter())
+                    .map(|(index, amount)| {
+                        format!(
+                            "line {}: it was loaded before as {amount}; correct it with a transaction",
+                            lines[index]
+                        )
+                    })
+                    .collect(),
+            }
+        }
+    };
+    faults.iter().for_each(|fault| eprintln!("{}, {}", path.display(), terminal::plain(fault)));
+    bail!("nothing was loaded")
+}
