@@ -33,7 +33,7 @@ pub fn run(bench: &Bench) {
                 config,
                 Clock::new(move || Time::from_millis(start + hours * 3_600_000)),
             );
-            engine.inspect(|engine| engine.adopt_settings().unwrap()).unwrap()
+            engine.inspect(|engine| engine.upkeep().adopt_settings().unwrap()).unwrap()
         };
         let engine = open(0);
         let cancel = |number| {
@@ -44,19 +44,19 @@ pub fn run(bench: &Bench) {
         events.chunks(5000).for_each(|batch| drop(engine.receive(batch).unwrap()));
         engine.apply_pending().unwrap();
         let started = Instant::now();
-        while engine.review_due(&Everyone).unwrap().customers > 0 {}
+        while engine.recovery().review_due(&Everyone).unwrap().customers > 0 {}
         let opened_per_second = CASES as f64 / started.elapsed().as_secs_f64();
         assert_eq!(database.sql("SELECT count(*) FROM cases WHERE standing = 'at_risk'"), CASES.to_string());
 
         let time = |work: &dyn Fn()| {
             Vec::from_iter((0..200).map(|_| Some(Instant::now()).inspect(|_| work()).map(millis_since).unwrap()))
         };
-        let idle = time(&|| assert_eq!(engine.review_due(&Everyone).unwrap().customers, 0));
+        let idle = time(&|| assert_eq!(engine.recovery().review_due(&Everyone).unwrap().customers, 0));
         let later = open(2);
-        let busy = time(&|| assert_eq!(later.review_due(&Everyone).unwrap().customers, 8));
+        let busy = time(&|| assert_eq!(later.recovery().review_due(&Everyone).unwrap().customers, 8));
         assert_eq!(database.sql("SELECT count(*) FROM messages WHERE status = 'sent'"), "1600");
         let started = Instant::now();
-        assert_eq!(later.experiments().unwrap().len(), 1);
+        assert_eq!(later.recovery().experiments().unwrap().len(), 1);
         let report = millis_since(started);
         println!(
             "| {} | {opened_per_second:.0} | {:.2} | {:.2} | {:.2} | {report:.0} |",

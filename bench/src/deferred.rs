@@ -30,7 +30,7 @@ impl Deferred {
 
 fn is_done(engine: &Engine) -> bool {
     let (backlog, endpoint) =
-        (engine.backlog(Environment::Production).unwrap(), engine.endpoint_status("app").unwrap());
+        (engine.queries().backlog(Environment::Production).unwrap(), engine.jobs().endpoint_status("app").unwrap());
     let is_indexed = backlog.queued == 0 && backlog.counts_behind.is_zero();
-    is_indexed && engine.count_due_jobs(1).unwrap() == 0 && endpoint.behind + endpoint.retrying == 0
+    is_indexed && engine.queries().count_due_jobs(1).unwrap() == 0 && endpoint.behind + endpoint.retrying == 0
 }

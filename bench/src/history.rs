@@ -48,7 +48,7 @@ pub fn run(bench: &Bench) {
                     let started = Instant::now();
                     engine.apply_pending().unwrap();
                     let (applied, started) = (millis_since(started), Instant::now());
-                    engine.customer(&UserId::new("A").unwrap(), Environment::Production).unwrap().unwrap();
+                    engine.queries().customer(&UserId::new("A").unwrap(), Environment::Production).unwrap().unwrap();
                     (applied, millis_since(started))
                 };
                 (first..first + SAMPLE).map(time_one).unzip()
@@ -57,7 +57,7 @@ pub fn run(bench: &Bench) {
             store(SAMPLE..LONG_HISTORY);
             engine.apply_pending().unwrap();
             let long = sample(LONG_HISTORY);
-            assert_eq!(engine.status().unwrap().processed, LONG_HISTORY + SAMPLE);
+            assert_eq!(engine.queries().status().unwrap().processed, LONG_HISTORY + SAMPLE);
             let [a, b, c, d] = [new.0, long.0, new.1, long.1].map(median);
             println!("| {} | {name} | {a:.2} | {b:.2} | {c:.2} | {d:.2} |", kind.name());
         }

@@ -74,18 +74,18 @@ fn answers<'a>(bodies: impl Iterator<Item = &'a String>) -> Vec<Option<CustomerV
     let currencies = [("credits".into(), Currency { products, ..Currency::default() })].into();
     let (database, config) = (TestDatabase::sqlite(), Config { currencies, ..Config::default() });
     let engine = Engine::open(database.url.parse().unwrap(), config, Clock::new(|| Time::from_millis(NOW))).unwrap();
-    engine.adopt_settings().unwrap();
+    engine.upkeep().adopt_settings().unwrap();
     for body in bodies {
         engine.receive(&[Delivery::parse(body, Source::Webhook, engine.now()).unwrap()]).unwrap();
         engine.apply_pending().unwrap();
     }
-    assert_eq!(engine.status().unwrap().retried, 0);
-    engine.index_events().unwrap();
+    assert_eq!(engine.queries().status().unwrap().retried, 0);
+    engine.upkeep().index_events().unwrap();
     let view = |user: &str, environment| {
         let user = UserId::new(user).unwrap();
-        engine.explain(&user).unwrap();
+        engine.queries().explain(&user).unwrap();
         // Which of two contradictory accounts of one payment is credited does depend on order.
-        engine.customer(&user, environment).unwrap().map(|view| CustomerView {
+        engine.queries().customer(&user, environment).unwrap().map(|view| CustomerView {
             version: 0,
             balances: [].into(),
             ..view

@@ -76,7 +76,7 @@ impl Population {
         let settings = Settings::from_file_alone(&file).unwrap();
         let open = |clock| steadycat_server::open_engine(&settings, clock).unwrap();
         let start = Time::from_millis(self.bodies[0].0);
-        open(Clock::new(move || start)).adopt_settings().unwrap();
+        open(Clock::new(move || start)).upkeep().adopt_settings().unwrap();
         let engine = open(Clock::system());
         let mut batches = self.bodies.chunks(BATCH);
         let mut apply = || {
@@ -89,9 +89,9 @@ impl Population {
         };
         let workers: [(&str, &mut dyn FnMut() -> bool); 4] = [
             ("Storing and applying", &mut apply),
-            ("The indexer", &mut || engine.index_events().unwrap()),
-            ("The clock", &mut || engine.follow_clock().unwrap()),
-            ("Reviews", &mut || engine.review_due(&*settings.messenger).unwrap().customers > 0),
+            ("The indexer", &mut || engine.upkeep().index_events().unwrap()),
+            ("The clock", &mut || engine.jobs().follow_clock().unwrap()),
+            ("Reviews", &mut || engine.recovery().review_due(&*settings.messenger).unwrap().customers > 0),
         ];
         let time = |(name, round): (&str, &mut dyn FnMut() -> bool)| {
             let started = Instant::now();

@@ -24,7 +24,8 @@ pub struct Fact {
     pub at: Option<Time>,
     /// Ids of one customer; for a transfer, of the receiver.
     pub users: Vec<UserId>,
-    pub news: News,
+    #[serde(rename = "news")]
+    pub kind: FactKind,
 }
 
 /// A fact, and how it reached us.
@@ -38,7 +39,7 @@ pub struct Heard<'a> {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum News {
+pub enum FactKind {
     Purchase(Box<PurchaseEvent>),
     Transfer(TransferEvent),
     Currency(CurrencyEvent),
@@ -200,29 +201,33 @@ pub struct PriceConsent {
 impl Fact {
     /// The stores' ids that someone may search for it by.
     pub fn transaction_ids(&self) -> Vec<&String> {
-        match &self.news {
-            News::Purchase(event) => event.terms.transaction.iter().chain([&event.key.original_transaction]).collect(),
-            News::Currency(event) => event.transaction.iter().collect(),
-            News::Read(reading) => reading.observed.iter().flat_map(|observed| &observed.terms.transaction).collect(),
+        match &self.kind {
+            FactKind::Purchase(event) => {
+                event.terms.transaction.iter().chain([&event.key.original_transaction]).collect()
+            }
+            FactKind::Currency(event) => event.transaction.iter().collect(),
+            FactKind::Read(reading) => {
+                reading.observed.iter().flat_map(|observed| &observed.terms.transaction).collect()
+            }
             _ => Vec::new(),
         }
     }
 
     pub fn environment(&self) -> Option<Environment> {
-        match &self.news {
-            News::Purchase(event) => Some(event.key.environment),
-            News::Transfer(transfer) => transfer.environment,
-            News::Currency(currency) => currency.environment,
-            News::PriceConsent(consent) => consent.environment,
-            News::Read(_) | News::Identity | News::Inert(_) | News::Malformed { .. } => None,
+        match &self.kind {
+            FactKind::Purchase(event) => Some(event.key.environment),
+            FactKind::Transfer(transfer) => transfer.environment,
+            FactKind::Currency(currency) => currency.environment,
+            FactKind::PriceConsent(consent) => consent.environment,
+            FactKind::Read(_) | FactKind::Identity | FactKind::Inert(_) | FactKind::Malformed { .. } => None,
         }
     }
 
     /// The fact's place in event time. Without a stamp it is the earliest that is certain, from the fact alone.
     pub fn time(&self) -> Time {
-        match (self.at, &self.news) {
+        match (self.at, &self.kind) {
             (Some(at), _) => at,
-            (None, News::Purchase(event)) => event.terms.start,
+            (None, FactKind::Purchase(event)) => event.terms.start,
             (None, _) => Time::MAX,
         }
     }
@@ -230,8 +235,8 @@ impl Fact {
     /// Each separate party to the fact, as ids known to be one customer.
     pub fn parties(&self) -> impl Iterator<Item = &[UserId]> {
         // Nothing promises that a transfer's sources are one customer, and a wrong merge cannot be undone.
-        let sources = match &self.news {
-            News::Transfer(transfer) => transfer.from.as_slice(),
+        let sources = match &self.kind {
+            FactKind::Transfer(transfer) => transfer.from.as_slice(),
             _ => &[],
         };
         std::iter::once(self.users.as_slice()).chain(sources.chunks(1)).filter(|party| !party.is_empty())

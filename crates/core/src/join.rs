@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::payment::{SAME_MOMENT, Sale, is_same_product, may_be_announced};
-use crate::purchase::Step;
+use crate::purchase::Update;
 use crate::sighting::Sighting;
 use crate::{API_LAG, Customer, Ending, PeriodKind, Purchase, ReadStamp, Renewal, Standing, Terms, Time};
 
@@ -175,10 +175,10 @@ fn overlay<'a>(purchase: &'a Purchase, told: Standing, sighting: &Sighting) -> J
     let (read_at, seen) = (sighting.stamp.at, sighting.standing(Some(&told), previous.as_ref()));
     let same_period = sighting.is_same_period(&sighting.latest_terms(Some(&told)), &told);
     // A read that shows a period has seen the event that opened it, however recent.
-    let outranked = |step: &Step| {
-        step.time() + if same_period && step.change.opens_period() { Duration::ZERO } else { API_LAG } < read_at
+    let outranked = |update: &Update| {
+        update.time() + if same_period && update.change.opens_period() { Duration::ZERO } else { API_LAG } < read_at
     };
-    let later: Vec<&Step> = purchase.steps().into_iter().filter(|step| !outranked(step)).collect();
+    let later: Vec<&Update> = purchase.updates().into_iter().filter(|update| !outranked(update)).collect();
 
     let gist = |standing: &Standing| (standing.access(read_at, Duration::ZERO).active, standing.will_renew());
     // The API shows the running period, so a renewal that was charged early stands until its own has begun.
@@ -188,7 +188,7 @@ fn overlay<'a>(purchase: &'a Purchase, told: Standing, sighting: &Sighting) -> J
         (told, previous, false)
     } else if later.is_empty() || (!same_period && seen.terms.start > told.terms.start) {
         (seen, outgoing, false)
-    } else if same_period && !later.iter().any(|step| step.change.opens_period()) {
+    } else if same_period && !later.iter().any(|update| update.change.opens_period()) {
         let standing = seen.clone().followed_by(later);
         let unconfirmed = gist(&standing) != gist(&seen);
         (standing, outgoing, unconfirmed)

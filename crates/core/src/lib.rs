@@ -31,7 +31,7 @@ pub use budget::{CallBudget, Urgency};
 pub use customer::Customer;
 pub use drift::{Drift, DriftKind, RECHECK_AFTER};
 pub use fact::{
-    Change, CurrencyEvent, EventId, Fact, Heard, Inert, News, PeriodKind, PriceConsent, PurchaseEvent, Terms,
+    Change, CurrencyEvent, EventId, Fact, FactKind, Heard, Inert, PeriodKind, PriceConsent, PurchaseEvent, Terms,
     TransferEvent,
 };
 pub use identity::{Identity, UserId};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Fact, Identity, News, UserId};
+use crate::{Fact, FactKind, Identity, UserId};
 
 /// It is anonymous and sorts after RevenueCat's own, so a pseudonym is never preferred to a real id.
 const PREFIX: &str = "$RCAnonymousID:~erased-";
@@ -47,9 +47,9 @@ impl Fact {
     /// Every id in the fact.
     pub fn ids_mut(&mut self) -> Vec<&mut UserId> {
         let mut ids: Vec<_> = self.users.iter_mut().collect();
-        match &mut self.news {
-            News::Transfer(transfer) => ids.extend(&mut transfer.from),
-            News::Read(reading) => ids.extend(reading.observed.iter_mut().flat_map(|observed| &mut observed.buyer)),
+        match &mut self.kind {
+            FactKind::Transfer(transfer) => ids.extend(&mut transfer.from),
+            FactKind::Read(reading) => ids.extend(reading.observed.iter_mut().flat_map(|observed| &mut observed.buyer)),
             _ => {}
         }
         ids

@@ -45,15 +45,15 @@ pub struct Purchase {
     /// Where they have left it, if they moved it.
     #[serde(default, skip_serializing_if = "is_default")]
     transferred: Option<Custody>,
-    /// The latest step of each kind in the latest period, sorted by kind.
+    /// The latest update of each kind in the latest period, sorted by kind.
     #[serde(default, skip_serializing_if = "is_default")]
-    current: Vec<Step>,
-    /// The last step of the period before. Apple renews early, so that period may still be running.
+    current: Vec<Update>,
+    /// The last update of the period before. Apple renews early, so that period may still be running.
     #[serde(default, skip_serializing_if = "is_default")]
-    previous: Option<Step>,
+    previous: Option<Update>,
     /// Kept apart because it describes the outgoing product and must never displace the new one.
     #[serde(default, skip_serializing_if = "is_default")]
-    product_change: Option<Step>,
+    product_change: Option<Update>,
     /// When a Play purchase began. That is when it replaced another, however often it has renewed since.
     #[serde(default, skip_serializing_if = "is_default")]
     first_start: Option<Time>,
@@ -64,14 +64,14 @@ pub struct Purchase {
     /// Its events name no store, and count in the purchase that has their original transaction and does name one.
     #[serde(default, skip_serializing_if = "is_default")]
     absorbed: bool,
-    /// A purchase has either steps or this: see [`Observed::key`].
+    /// A purchase has either updates or this: see [`Observed::key`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) sighting: Option<Box<Sighting>>,
 }
 
 /// One event's word on a purchase.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Step {
+pub(crate) struct Update {
     pub at: Option<Time>,
     pub change: Change,
     pub event: EventId,
@@ -181,7 +181,7 @@ impl Purchase {
         if let Some(sighting) = &self.sighting {
             return sighting.standing(None, None);
         }
-        let mut standing = Standing::fold(self.steps());
+        let mut standing = Standing::fold(self.updates());
         let Invoices { paid, unpaid } = self.invoices;
         if self.key.store.is_stripe() && unpaid >= paid && unpaid.is_some_and(|unpaid| unpaid < standing.terms.start) {
             standing.ended.get_or_insert((Ending::Unpaid, standing.terms.start));
@@ -191,8 +191,8 @@ impl Purchase {
 
     /// Its last PRODUCT_CHANGE.
     pub(crate) fn product_change(&self) -> Option<ProductChange<'_>> {
-        let step = self.product_change.as_ref()?;
-        Some(ProductChange { sent_at: step.at?, terms: &step.terms })
+        let update = self.product_change.as_ref()?;
+        Some(ProductChange { sent_at: update.at?, terms: &update.terms })
     }
 
     pub(crate) fn first_start(&self) -> Option<Time> {
@@ -201,45 +201,45 @@ impl Purchase {
 
     /// The store transactions that it is known by.
     pub(crate) fn transactions(&self) -> impl Iterator<Item = &str> {
-        let steps = self.current.iter().chain(&self.previous).chain(&self.product_change);
-        steps.filter_map(|step| step.terms.transaction.as_deref()).chain([self.key.original_transaction.as_str()])
+        let updates = self.current.iter().chain(&self.previous).chain(&self.product_change);
+        updates.filter_map(|update| update.terms.transaction.as_deref()).chain([self.key.original_transaction.as_str()])
     }
 
     /// Those of the latest period.
-    pub(crate) fn steps(&self) -> Vec<&Step> {
-        let mut steps: Vec<&Step> = self.current.iter().collect();
+    pub(crate) fn updates(&self) -> Vec<&Update> {
+        let mut updates: Vec<&Update> = self.current.iter().collect();
         if let Some(change) = &self.product_change {
-            let known = self.current.iter().max().map(|step| &step.terms);
-            let last_end = self.current.iter().filter_map(|step| step.terms.end).max();
+            let known = self.current.iter().max().map(|update| &update.terms);
+            let last_end = self.current.iter().filter_map(|update| update.terms.end).max();
             match known {
                 Some(known) if change.terms.start == known.start && change.terms.product == known.product => {
-                    steps.push(change);
+                    updates.push(change);
                 }
                 Some(known) if change.terms.start <= known.start || change.terms.end <= last_end => {}
                 // It is the only sign so far of a later period of the outgoing product.
-                _ => steps = vec![change],
+                _ => updates = vec![change],
             }
         }
-        steps
+        updates
     }
 
     /// Where the period before the latest stood.
     pub(crate) fn previous_standing(&self) -> Option<Standing> {
-        self.previous.as_ref().map(|step| Standing::fold(vec![step]))
+        self.previous.as_ref().map(|update| Standing::fold(vec![update]))
     }
 
     fn keep(&mut self, id: &EventId, at: Option<Time>, event: &PurchaseEvent) {
-        let step = Step { at, change: event.meaning(at), event: id.clone(), terms: event.terms.clone() };
-        let start = step.terms.start;
-        self.consumable &= step.terms.is_consumable();
+        let update = Update { at, change: event.meaning(at), event: id.clone(), terms: event.terms.clone() };
+        let start = update.terms.start;
+        self.consumable &= update.terms.is_consumable();
         if self.key.store.is_stripe() || self.key.store.is_unknown() {
-            if step.change == Change::ExpiredUnpaid {
+            if update.change == Change::ExpiredUnpaid {
                 keep_greater(&mut self.invoices.unpaid, start);
-            } else if step.change.opens_period() && event.price_usd_micros != Some(0) {
+            } else if update.change.opens_period() && event.price_usd_micros != Some(0) {
                 keep_greater(&mut self.invoices.paid, start);
             }
         }
-        self.keep_step(step);
+        self.keep_update(update);
     }
 
     /// Takes in the events that named no store.
@@ -250,29 +250,29 @@ impl Purchase {
             self.invoices.paid = self.invoices.paid.max(stray.invoices.paid);
             self.invoices.unpaid = self.invoices.unpaid.max(stray.invoices.unpaid);
         }
-        let steps = stray.current.iter().chain(&stray.previous).chain(&stray.product_change);
-        steps.for_each(|step| self.keep_step(step.clone()));
+        let updates = stray.current.iter().chain(&stray.previous).chain(&stray.product_change);
+        updates.for_each(|update| self.keep_update(update.clone()));
     }
 
     pub fn mark_absorbed(&mut self) {
         self.absorbed = true;
     }
 
-    fn keep_step(&mut self, step: Step) {
-        let start = step.terms.start;
+    fn keep_update(&mut self, update: Update) {
+        let start = update.terms.start;
         if self.key.store.is_play() {
             self.first_start = Some(self.first_start.map_or(start, |known| known.min(start)));
         }
-        if step.change == Change::ProductChanged {
-            return keep_greater(&mut self.product_change, step);
+        if update.change == Change::ProductChanged {
+            return keep_greater(&mut self.product_change, update);
         }
         match self.current.first().map_or(Ordering::Equal, |known| start.cmp(&known.terms.start)) {
-            Ordering::Less => keep_greater(&mut self.previous, step),
-            Ordering::Greater => self.previous = std::mem::replace(&mut self.current, vec![step]).into_iter().max(),
-            Ordering::Equal => match self.current.binary_search_by_key(&step.change, |known| known.change) {
-                Ok(index) if step > self.current[index] => self.current[index] = step,
+            Ordering::Less => keep_greater(&mut self.previous, update),
+            Ordering::Greater => self.previous = std::mem::replace(&mut self.current, vec![update]).into_iter().max(),
+            Ordering::Equal => match self.current.binary_search_by_key(&update.change, |known| known.change) {
+                Ok(index) if update > self.current[index] => self.current[index] = update,
                 Ok(_) => {}
-                Err(index) => self.current.insert(index, step),
+                Err(index) => self.current.insert(index, update),
             },
         }
     }
@@ -284,23 +284,23 @@ fn keep_greater<T: Ord>(kept: &mut Option<T>, candidate: T) {
     }
 }
 
-impl Step {
+impl Update {
     pub fn time(&self) -> Time {
         self.at.unwrap_or(self.terms.start)
     }
 }
 
 /// Period first, then time, then the precedence of types, then id.
-impl Ord for Step {
+impl Ord for Update {
     fn cmp(&self, other: &Self) -> Ordering {
-        fn rank(step: &Step) -> impl Ord {
-            (step.terms.start, step.at, step.change, &step.event, &step.terms)
+        fn rank(update: &Update) -> impl Ord {
+            (update.terms.start, update.at, update.change, &update.event, &update.terms)
         }
         rank(self).cmp(&rank(other))
     }
 }
 
-impl PartialOrd for Step {
+impl PartialOrd for Update {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::payment::{SAME_MOMENT, Sale};
 use crate::{
-    Ending, Environment, EventId, Fact, News, PackList, PeriodKind, PurchaseKey, Renewal, Store, Terms, Time, UserId,
-    is_default,
+    Ending, Environment, EventId, Fact, FactKind, PackList, PeriodKind, PurchaseKey, Renewal, Store, Terms, Time,
+    UserId, is_default,
 };
 
 /// RevenueCat's API can lag its webhooks, so a read does not overrule an event that is this recent.
@@ -44,7 +44,7 @@ pub struct Confirmation {
 impl Fact {
     /// The times of this read, if it says nothing but what `earlier` did, and is not older.
     pub fn confirms(&self, earlier: &Self) -> Option<Confirmation> {
-        let (News::Read(new), News::Read(old)) = (&self.news, &earlier.news) else { return None };
+        let (FactKind::Read(new), FactKind::Read(old)) = (&self.kind, &earlier.kind) else { return None };
         fn content(reading: &Reading) -> impl PartialEq {
             let observed: Vec<_> = reading.observed.iter().filter(|observed| !observed.is_owned_pack()).collect();
             let amounts = reading.balances.as_ref().map(|balances| &balances.amounts);
@@ -62,7 +62,7 @@ impl Fact {
     /// This read, as it was repeated.
     pub fn confirmed(&self, confirmation: Confirmation) -> Self {
         let mut again = Self { at: Some(confirmation.at), ..self.clone() };
-        if let News::Read(reading) = &mut again.news {
+        if let FactKind::Read(reading) = &mut again.kind {
             reading.asked_at = confirmation.asked_at;
             if let Some((balances, through)) = reading.balances.as_mut().zip(confirmation.balances_through) {
                 balances.through = through;

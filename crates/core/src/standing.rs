@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::purchase::Step;
+use crate::purchase::Update;
 use crate::{Access, Change, EventId, PeriodKind, Reason, Terms, Time, is_default};
 
 /// What is known of a billing period. It holds no clock: [`Standing::access`] judges it against one.
@@ -87,59 +87,60 @@ impl Standing {
         }
     }
 
-    /// `steps` are of one period, and there is at least one.
-    pub(crate) fn fold(mut steps: Vec<&Step>) -> Self {
-        // A step with no believable stamp goes right after the period's opening, so that any later event overrides it.
-        let start = steps[0].terms.start;
-        let opened = steps.iter().filter(|step| step.change.opens_period()).filter_map(|step| step.at).max();
-        let time = |step: &Step| match step.at {
+    /// `updates` are of one period, and there is at least one.
+    pub(crate) fn fold(mut updates: Vec<&Update>) -> Self {
+        // An update with no believable stamp goes right after the period's opening, so that any later event overrides it.
+        let start = updates[0].terms.start;
+        let opened = updates.iter().filter(|update| update.change.opens_period()).filter_map(|update| update.at).max();
+        let time = |update: &Update| match update.at {
             Some(at) => at,
-            None if step.change.opens_period() => Time::EPOCH,
+            None if update.change.opens_period() => Time::EPOCH,
             None => opened.unwrap_or(start),
         };
-        steps.sort_by_key(|step| (time(step), step.change));
+        updates.sort_by_key(|update| (time(update), update.change));
 
-        let mut standing = Self::opened_by(steps[0]);
-        for step in &steps {
-            standing.apply(step, time(step));
+        let mut standing = Self::opened_by(updates[0]);
+        for update in &updates {
+            standing.apply(update, time(update));
         }
         // Only a purchase, or the return of one, can say "for ever"; any other event without an end merely lacks it.
-        let bought = steps.iter().any(|step| step.change.opens_period() || step.change == Change::RefundReversed);
+        let bought =
+            updates.iter().any(|update| update.change.opens_period() || update.change == Change::RefundReversed);
         if standing.terms.end.is_none() && !bought {
             standing.ended.get_or_insert((Ending::Expired, start));
         }
         standing
     }
 
-    /// Applies later steps of the same period.
-    pub(crate) fn followed_by(mut self, mut steps: Vec<&Step>) -> Self {
-        steps.sort_by_key(|step| (step.time(), step.change));
-        steps.into_iter().for_each(|step| self.apply(step, step.time()));
+    /// Applies later updates of the same period.
+    pub(crate) fn followed_by(mut self, mut updates: Vec<&Update>) -> Self {
+        updates.sort_by_key(|update| (update.time(), update.change));
+        updates.into_iter().for_each(|update| self.apply(update, update.time()));
         self
     }
 
-    fn opened_by(step: &Step) -> Self {
-        let renews = step.change != Change::BoughtOnce
-            && step.terms.end.is_some()
-            && matches!(step.terms.kind, PeriodKind::Normal | PeriodKind::Trial | PeriodKind::Intro);
+    fn opened_by(update: &Update) -> Self {
+        let renews = update.change != Change::BoughtOnce
+            && update.terms.end.is_some()
+            && matches!(update.terms.kind, PeriodKind::Normal | PeriodKind::Trial | PeriodKind::Intro);
         Self {
-            terms: step.terms.clone(),
+            terms: update.terms.clone(),
             renewal: if renews { Renewal::On } else { Renewal::Never },
             billing_issue: false,
             ended: None,
-            decided_by: step.event.clone(),
+            decided_by: update.event.clone(),
         }
     }
 
-    fn apply(&mut self, step: &Step, at: Time) {
+    fn apply(&mut self, update: &Update, at: Time) {
         let before = (self.ended, self.billing_issue);
-        if !step.terms.entitlements.is_empty() {
-            self.terms.entitlements.clone_from(&step.terms.entitlements);
+        if !update.terms.entitlements.is_empty() {
+            self.terms.entitlements.clone_from(&update.terms.entitlements);
         }
-        let stated_end = step.terms.end.or(self.terms.end);
-        match step.change {
+        let stated_end = update.terms.end.or(self.terms.end);
+        match update.change {
             Change::GrantedTemporarily | Change::BoughtOnce | Change::Subscribed | Change::Renewed => {
-                *self = Self::opened_by(step);
+                *self = Self::opened_by(update);
             }
             Change::Extended => {
                 self.terms.end = stated_end;
@@ -148,7 +149,7 @@ impl Standing {
             Change::ProductChanged => {
                 // It proves no payment, so it may shorten the period but not lengthen it.
                 self.terms.end = stated_end.min(self.terms.end);
-                self.terms.next_product.clone_from(&step.terms.next_product);
+                self.terms.next_product.clone_from(&update.terms.next_product);
                 if self.renewal == Renewal::On {
                     self.renewal = Renewal::Changing;
                 }
@@ -165,9 +166,9 @@ impl Standing {
             }
             Change::BillingIssue => {
                 self.terms.end = stated_end;
-                self.terms.grace_end = step.terms.grace_end;
+                self.terms.grace_end = update.terms.grace_end;
                 self.billing_issue = true;
-                self.reopen_until(step.terms.grace_end, at);
+                self.reopen_until(update.terms.grace_end, at);
             }
             Change::Refunded => {
                 self.ended = Some((Ending::Refunded, self.terms.end.map_or(at, |end| end.min(at))));
@@ -184,9 +185,9 @@ impl Standing {
                 self.ended = None;
             }
         }
-        let moot = self.ended.is_some() || step.change == Change::CancelledUnpaid;
+        let moot = self.ended.is_some() || update.change == Change::CancelledUnpaid;
         if !moot || before.0 != self.ended || (self.ended.is_none() && before.1 != self.billing_issue) {
-            self.decided_by.clone_from(&step.event);
+            self.decided_by.clone_from(&update.event);
         }
     }
 

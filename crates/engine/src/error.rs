@@ -4,13 +4,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Store(#[from] steadycat_store::Error),
+    Database(#[from] steadycat_store::Error),
     #[error("stored state cannot be read; `steadycat rebuild` derives it again")]
     DamagedState,
     #[error("the stored fact of event {event_id} cannot be read; reprocess the event to decode its body again")]
     DamagedFact { event_id: String },
     #[error("the stored value `{name}` cannot be read; copy its row of the table `notes` from a backup")]
-    DamagedNote { name: String },
+    DamagedValue { name: String },
     #[error("version {version} of the stored settings cannot be read")]
     DamagedSettings { version: i64 },
     #[error(
@@ -41,6 +41,6 @@ impl Error {
 
     /// Whether the database is to blame, and not the data at hand.
     pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Store(steadycat_store::Error::Unavailable(_)))
+        matches!(self, Self::Database(steadycat_store::Error::Unavailable(_)))
     }
 }

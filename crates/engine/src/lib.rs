@@ -19,6 +19,7 @@
 mod apply;
 mod clock;
 mod error;
+mod faces;
 mod intake;
 mod jobs;
 mod ledger;
@@ -36,6 +37,7 @@ use std::sync::atomic::AtomicUsize;
 pub use apply::Imported;
 pub use clock::Clock;
 pub use error::{Error, Result};
+pub use faces::{Jobs, Queries, Recovery, Upkeep, Wallets};
 pub use intake::{Delivery, Receipt, storable};
 pub use jobs::{DeadLetter, EndpointStatus, Lane, OutgoingChange, ReadTask, Replay};
 pub use ledger::LedgerEntry;
@@ -48,9 +50,9 @@ pub use recovery::{
     AddressedMessage, AppContact, CaseRecord, Cohort, Contact, Dispatch, Experiment, InApp, Message, Reach, Recipient,
     Reviewed,
 };
-pub use settings::{Config, LocalConfig, Recovery};
+pub use settings::{Config, LocalConfig, RecoveryConfig};
 use steadycat_core::Time;
-use steadycat_store::Store;
+use steadycat_store::Database;
 pub use steadycat_store::{CaseRow, EventFilter, Location, LocationError, Seq, WithheldCount, WithheldRow};
 pub use storage::hashes::{Suppressible, SuppressionKey};
 pub use storage::log::Source;
@@ -63,7 +65,7 @@ use crate::intake::Tail;
 use crate::settings::Settings;
 
 pub struct Engine {
-    store: Store,
+    database: Database,
     /// What this process was started with. State is decided by `settings`, which all processes share.
     own: Config,
     settings: RwLock<Arc<Settings>>,
@@ -76,11 +78,11 @@ pub struct Engine {
 impl Engine {
     /// Creates or migrates the database.
     pub fn open(location: Location, own: Config, clock: Clock) -> Result<Self> {
-        let store = Store::open(location)?;
-        let settings = RwLock::new(Arc::new(store.snapshot(|db| Settings::provisional(db, &own))?));
-        let engine = Self { store, own, settings, clock, tail: Mutex::default(), batch_limit: usize::MAX.into() };
+        let database = Database::open(location)?;
+        let settings = RwLock::new(Arc::new(database.snapshot(|db| Settings::provisional(db, &own))?));
+        let engine = Self { database, own, settings, clock, tail: Mutex::default(), batch_limit: usize::MAX.into() };
         engine.check_project()?;
-        engine.upgrade()?;
+        engine.upkeep().upgrade()?;
         Ok(engine)
     }
 
@@ -89,20 +91,20 @@ impl Engine {
     }
 
     pub fn location(&self) -> &Location {
-        self.store.location()
+        self.database.location()
     }
 
     /// For SQLite only, as is [`Engine::copy_into`].
     pub fn copy_to_file(&self, path: &std::path::Path) -> Result<()> {
-        Ok(self.store.copy_to_file(path)?)
+        Ok(self.database.copy_to_file(path)?)
     }
 
     pub fn copy_into(&self, target: Location, copied: impl FnMut(&str, usize)) -> Result<()> {
-        Ok(self.store.copy_into(target, copied)?)
+        Ok(self.database.copy_into(target, copied)?)
     }
 
     /// Succeeds if the database answers.
     pub fn ping(&self) -> Result<()> {
-        Ok(self.store.read(|db| db.last_seq().map(drop))?)
+        Ok(self.database.read(|db| db.last_seq().map(drop))?)
     }
 }

@@ -39,7 +39,7 @@ fn budget_name(domain: Domain) -> String {
 impl ReadBack {
     /// All processes' calls for customers in the last minute, and how many our share allows. It blocks.
     pub fn budget_use(&self) -> steadycat_engine::Result<(u32, u32)> {
-        let budget: CallBudget = self.engine.note(&budget_name(Domain::Customers))?;
+        let budget: CallBudget = self.engine.value(&budget_name(Domain::Customers))?;
         let limit = budget.limit_per_minute.unwrap_or(Domain::Customers.published_limit_per_minute());
         Ok((budget.used(self.engine.now()), (f64::from(limit) * self.share) as u32))
     }
@@ -113,11 +113,11 @@ impl ReadBack {
                 let limit = budget.limit_per_minute.unwrap_or(domain.published_limit_per_minute());
                 budget.take(urgency, f64::from(limit) * share, now).map(|()| limit)
             };
-            let retry_after = match self.on_engine(move |engine| engine.update_note(&budget_name(domain), take)).await?
-            {
-                Ok(limit) => return Ok(limit),
-                Err(again_at) => again_at.since(now),
-            };
+            let retry_after =
+                match self.on_engine(move |engine| engine.update_value(&budget_name(domain), take)).await? {
+                    Ok(limit) => return Ok(limit),
+                    Err(again_at) => again_at.since(now),
+                };
             if urgency == Urgency::Caller && started.elapsed() + retry_after > CALLER_PATIENCE {
                 return Err(ApiError::RateLimited { retry_after }.into());
             }
@@ -129,7 +129,7 @@ impl ReadBack {
         let Some(Usage { used, limit }) = page.usage else { return Ok(()) };
         if limit != known_limit {
             let learn = move |budget: &mut CallBudget| budget.limit_per_minute = Some(limit);
-            self.on_engine(move |engine| engine.update_note(&budget_name(domain), learn)).await?;
+            self.on_engine(move |engine| engine.update_value(&budget_name(domain), learn)).await?;
         }
         // The project's other code has used up the minute, so a further call would only earn a 429.
         if used >= limit {
@@ -141,7 +141,7 @@ impl ReadBack {
     async fn pause(&self, domain: Domain, length: Duration) -> Result<()> {
         let until = Some(self.engine.now() + length);
         let pause = move |budget: &mut CallBudget| budget.paused_until = budget.paused_until.max(until);
-        self.on_engine(move |engine| engine.update_note(&budget_name(domain), pause)).await
+        self.on_engine(move |engine| engine.update_value(&budget_name(domain), pause)).await
     }
 
     fn note_health(&self, error: Option<&ApiError>) {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use diagnose::Check;
 use parking_lot::Mutex;
-pub use pass::{Pass, Progress, Report};
+pub use pass::{Pass, PassReport, Progress};
 use steadycat_core::{Lists, Time, Trigger, Urgency, UserId};
 use steadycat_engine::{Engine, ReadTask};
 use steadycat_revenuecat::api::{ApiError, Client, Listing, Project};
@@ -88,7 +88,7 @@ impl ReadBack {
             attributes.map(|it| (it.name, Time::from_millis(it.updated_at), it.value.unwrap_or_default())).collect();
         let fact = self.read(&task, Urgency::Event).await?;
         self.on_engine(move |engine| {
-            engine.set_attributes(&user, &attributes).and_then(|()| engine.record_readings(&[fact]))
+            engine.recovery().set_attributes(&user, &attributes).and_then(|()| engine.record_readings(&[fact]))
         })
         .await
         .map(drop)

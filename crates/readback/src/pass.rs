@@ -34,7 +34,7 @@ pub enum Progress {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Report {
+pub struct PassReport {
     pub read: usize,
     /// Of those read, the ones with no purchase and no currency.
     pub empty: usize,
@@ -50,10 +50,11 @@ pub struct Report {
 
 impl ReadBack {
     /// A wrong key or project fails at the list, before any customer is touched.
-    pub async fn pass(&self, pass: Pass, mut progress: impl FnMut(Progress)) -> Result<Report> {
+    pub async fn pass(&self, pass: Pass, mut progress: impl FnMut(Progress)) -> Result<PassReport> {
         let listed = self.list_customers(&mut progress).await?;
-        let mut waiting = self.on_engine(move |engine| engine.customers_to_read(&listed, pass == Pass::Import)).await?;
-        let (total, mut report, mut failures_in_a_row) = (waiting.len(), Report::default(), 0);
+        let mut waiting =
+            self.on_engine(move |engine| engine.jobs().customers_to_read(&listed, pass == Pass::Import)).await?;
+        let (total, mut report, mut failures_in_a_row) = (waiting.len(), PassReport::default(), 0);
         let trigger = if pass == Pass::Import { Trigger::Import } else { Trigger::Routine };
         let mut backoff = Duration::ZERO;
         for round in 0..ROUNDS {
@@ -89,7 +90,7 @@ impl ReadBack {
                 progress(Progress::Read { done: report.read + report.missing, total });
             }
         }
-        Ok(Report { failed: waiting.len(), ..report })
+        Ok(PassReport { failed: waiting.len(), ..report })
     }
 
     async fn list_customers(&self, progress: &mut impl FnMut(Progress)) -> Result<Vec<UserId>> {
@@ -116,7 +117,7 @@ impl ReadBack {
     }
 }
 
-impl Report {
+impl PassReport {
     fn count(&mut self, user: &UserId, drift: Option<Vec<Drift>>) {
         self.read += 1;
         self.empty += usize::from(drift.is_none());

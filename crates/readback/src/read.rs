@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use steadycat_core::{Balances, Fact, Lists, News, Reading, Time, Trigger, Urgency, UserId};
+use steadycat_core::{Balances, Fact, FactKind, Lists, Reading, Time, Trigger, Urgency, UserId};
 use steadycat_engine::{ReadTask, storable};
 use steadycat_revenuecat::api::{ApiError, Listing};
 use steadycat_revenuecat::objects::{
@@ -41,8 +41,9 @@ impl ReadBack {
         if self.engine.config().currencies.is_empty() {
             return Ok(fact);
         }
-        let (in_doubt, mut fact) = self.on_engine(|engine| Ok((engine.subscriptions_in_doubt(&fact)?, fact))).await?;
-        let News::Read(reading) = &mut fact.news else { return Ok(fact) };
+        let (in_doubt, mut fact) =
+            self.on_engine(|engine| Ok((engine.wallets().subscriptions_in_doubt(&fact)?, fact))).await?;
+        let FactKind::Read(reading) = &mut fact.kind else { return Ok(fact) };
         for observed in reading.observed.iter_mut().filter(|observed| in_doubt.contains(&observed.id)) {
             let listing = Listing::SubscriptionTransactions { subscription: &observed.id };
             let listed = if_offered(self.list::<SubscriptionTransaction>(listing, urgency).await.map(Some))?;
@@ -96,7 +97,7 @@ impl ReadBack {
         let temporary = self.temporary_grants(items(active).collect(), &given, at).await?;
         let (trigger, balances) = (task.trigger.clone(), balances.map(into_balances));
         let reading = Reading { trigger, asked_at, lists, observed, balances, temporary, packs: None };
-        Ok(Fact { at: Some(at), users, news: News::Read(Box::new(reading)) })
+        Ok(Fact { at: Some(at), users, kind: FactKind::Read(Box::new(reading)) })
     }
 
     async fn wanted<T: DeserializeOwned>(

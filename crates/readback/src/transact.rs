@@ -13,19 +13,19 @@ impl ReadBack {
     /// RevenueCat gets the caller's own key, so after a failure of unknown result the request is safe to repeat.
     pub async fn transact(&self, request: Request) -> Result<Result<Transacted, Refusal>> {
         let repeat = request.clone();
-        if let Some(answer) = self.on_engine(move |engine| engine.earlier_answer(&repeat)).await? {
+        if let Some(answer) = self.on_engine(move |engine| engine.wallets().earlier_answer(&repeat)).await? {
             return Ok(answer);
         }
         let asked_at = self.engine.now();
         let balances = self.adjust(&request.user, &request.adjustments, &request.idempotency_key).await?;
-        self.on_engine(move |engine| engine.record_remote(&request, &balances, asked_at)).await
+        self.on_engine(move |engine| engine.wallets().record_remote(&request, &balances, asked_at)).await
     }
 
     pub async fn reverse(&self, user: UserId, made: Transacted) -> Result<Result<Transacted, Refusal>> {
         let undone = made.adjustments.iter().map(|(currency, change)| (currency.clone(), -change)).collect();
         let asked_at = self.engine.now();
         let balances = self.adjust(&user, &undone, &format!("reverse-{}", made.id)).await?;
-        self.on_engine(move |engine| engine.reverse(&user, &made.id, Some((&balances, asked_at)))).await
+        self.on_engine(move |engine| engine.wallets().reverse(&user, &made.id, Some((&balances, asked_at)))).await
     }
 
     async fn adjust(&self, user: &UserId, adjustments: &BTreeMap<String, i64>, key: &str) -> Result<Balances> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
-use steadycat_core::{Drift, Fact, News, Time, Unread, Urgency, UserId};
+use steadycat_core::{Drift, Fact, FactKind, Time, Unread, Urgency, UserId};
 use steadycat_engine::{Lane, ReadTask};
 use steadycat_revenuecat::api::{ApiError, Listing};
 use steadycat_revenuecat::objects::Named;
@@ -54,8 +54,8 @@ impl ReadBack {
 
     /// Does one round of a lane's work, and returns whether there was any.
     pub async fn work(&self, lane: Lane) -> Result<bool> {
-        let enrolled = lane == Lane::Sweep && self.on_engine(|engine| engine.enrol()).await?;
-        let tasks = self.on_engine(move |engine| engine.claim_reads(lane, AT_ONCE)).await?;
+        let enrolled = lane == Lane::Sweep && self.on_engine(|engine| engine.jobs().enrol()).await?;
+        let tasks = self.on_engine(move |engine| engine.jobs().claim_reads(lane, AT_ONCE)).await?;
         let urgency = if lane == Lane::Events { Urgency::Event } else { Urgency::Sweep };
         for outcome in self.read_all(&tasks, urgency, true).await? {
             match outcome {
@@ -81,7 +81,7 @@ impl ReadBack {
             let (mut facts, mut unread, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
             for (user, result) in users.into_iter().zip(results) {
                 outcomes.push(match result {
-                    Ok(fact) if tells_anything(&fact) || engine.knows_any(&fact.users)? => {
+                    Ok(fact) if tells_anything(&fact) || engine.queries().knows_any(&fact.users)? => {
                         facts.push(fact);
                         Ok(Some(Vec::new()))
                     }
@@ -99,7 +99,7 @@ impl ReadBack {
             let drift = if keep { engine.record_readings(&facts)? } else { engine.preview_readings(&facts)? };
             outcomes.iter_mut().flatten().flatten().zip(drift).for_each(|(slot, drift)| *slot = drift);
             if keep {
-                engine.reschedule(&unread, asked_at)?;
+                engine.jobs().reschedule(&unread, asked_at)?;
             }
             Ok(outcomes)
         })
@@ -110,7 +110,7 @@ impl ReadBack {
     async fn discover(&self) -> Result<bool> {
         let now = self.engine.now();
         let is_due = move |discovery: &Discovery| discovery.due_at.is_none_or(|due_at| due_at <= now);
-        if !is_due(&self.on_engine(|engine| engine.note(DISCOVERY)).await?) {
+        if !is_due(&self.on_engine(|engine| engine.value(DISCOVERY)).await?) {
             return Ok(false);
         }
         // Claiming the page keeps other replicas off it, and starts the list over if its cursor has gone bad.
@@ -119,7 +119,7 @@ impl ReadBack {
                 std::mem::replace(discovery, Discovery { next_page: None, due_at: Some(now + SWEEP_DELAY) }).next_page
             })
         };
-        let Some(query) = self.on_engine(move |engine| engine.update_note(DISCOVERY, claim)).await? else {
+        let Some(query) = self.on_engine(move |engine| engine.update_value(DISCOVERY, claim)).await? else {
             return Ok(false);
         };
         let (listed, after) = match self.page::<Named>(Listing::Customers, query.as_deref(), Urgency::Sweep).await {
@@ -139,8 +139,8 @@ impl ReadBack {
             Err(error) => return Err(error),
         };
         self.on_engine(move |engine| {
-            engine.discover(&listed)?;
-            engine.update_note(DISCOVERY, |discovery| *discovery = after).map(|()| true)
+            engine.jobs().discover(&listed)?;
+            engine.update_value(DISCOVERY, |discovery| *discovery = after).map(|()| true)
         })
         .await
     }
@@ -148,5 +148,5 @@ impl ReadBack {
 
 /// Most of an app's users have bought nothing, and are not worth a fact each.
 fn tells_anything(fact: &Fact) -> bool {
-    matches!(&fact.news, News::Read(reading) if !reading.found_nothing())
+    matches!(&fact.kind, FactKind::Read(reading) if !reading.found_nothing())
 }

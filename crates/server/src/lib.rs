@@ -68,7 +68,7 @@ impl Server {
             let engine = open_engine(&opening, clock)?;
             engine
                 .claim_project()
-                .and_then(|()| engine.adopt_settings())
+                .and_then(|()| engine.upkeep().adopt_settings())
                 .map_err(|cause| StartError::Database { location: opening.database.to_string(), cause })?;
             let engine = Arc::new(engine);
             let applier = Applier::spawn(engine.clone());

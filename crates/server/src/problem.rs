@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 /// Each has its own stable `type`, made from its name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
-pub(crate) enum Cause {
+pub(crate) enum ProblemKind {
     NotJson,
     NestedTooDeep,
     NoEvent,
@@ -56,7 +56,7 @@ pub(crate) enum Cause {
     QueueFull,
 }
 
-impl Cause {
+impl ProblemKind {
     pub fn describe(self) -> (u16, &'static str) {
         match self {
             Self::NotJson => (400, "The body is not JSON"),
@@ -110,7 +110,7 @@ impl Cause {
 
 #[derive(Debug)]
 pub(crate) struct Problem {
-    pub cause: Cause,
+    pub cause: ProblemKind,
     pub detail: Option<String>,
     retry_after: Option<Duration>,
 }
@@ -126,8 +126,8 @@ pub(crate) struct ProblemBody {
     detail: String,
 }
 
-impl From<Cause> for Problem {
-    fn from(cause: Cause) -> Self {
+impl From<ProblemKind> for Problem {
+    fn from(cause: ProblemKind) -> Self {
         Self { cause, detail: None, retry_after: None }
     }
 }
@@ -136,9 +136,9 @@ impl From<steadycat_engine::Error> for Problem {
     fn from(error: steadycat_engine::Error) -> Self {
         tracing::error!(%error, "a request failed");
         match error {
-            steadycat_engine::Error::DamagedState => Cause::DamagedState.because(error),
+            steadycat_engine::Error::DamagedState => ProblemKind::DamagedState.because(error),
             // The database's own words stay in the log: some routes need no key.
-            _ => Cause::DatabaseUnavailable.into(),
+            _ => ProblemKind::DatabaseUnavailable.into(),
         }
     }
 }
@@ -149,13 +149,13 @@ impl From<steadycat_readback::Error> for Problem {
         match error {
             Engine(error) => error.into(),
             Api(ApiError::RateLimited { retry_after }) => {
-                Self { retry_after: Some(retry_after), ..Cause::RevenuecatRateLimited.into() }
+                Self { retry_after: Some(retry_after), ..ProblemKind::RevenuecatRateLimited.into() }
             }
             Api(ApiError::Locked { backoff }) => {
-                Self { retry_after: Some(backoff), ..Cause::RevenuecatUnavailable.because(error) }
+                Self { retry_after: Some(backoff), ..ProblemKind::RevenuecatUnavailable.because(error) }
             }
-            Api(ApiError::Unavailable(_)) => Cause::RevenuecatUnavailable.because(error),
-            Api(_) => Cause::RevenuecatRefused.because(error),
+            Api(ApiError::Unavailable(_)) => ProblemKind::RevenuecatUnavailable.because(error),
+            Api(_) => ProblemKind::RevenuecatRefused.because(error),
         }
     }
 }
@@ -167,7 +167,7 @@ impl IntoResponse for Problem {
         let body = ProblemBody { r#type, title, status, detail: self.detail.unwrap_or_else(|| title.to_owned()) };
         let code = StatusCode::from_u16(status).expect("every cause has a valid status");
         let mut response = (code, [(header::CONTENT_TYPE, "application/problem+json")], Json(body)).into_response();
-        if self.cause == Cause::WrongKey {
+        if self.cause == ProblemKind::WrongKey {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         if let Some(wait) = self.retry_after {

@@ -15,7 +15,7 @@ row! {
 }
 
 impl Db {
-    /// The row's `id` is not used: it gets the next one. Needs [`Lock::Notes`](crate::Lock::Notes).
+    /// The row's `id` is not used: it gets the next one. Needs [`Lock::KeyValues`](crate::Lock::KeyValues).
     pub fn append_audit(&mut self, row: &AuditRow) -> Result<()> {
         self.execute(
             "INSERT INTO steadycat.audit (id, at, actor, action, subject, outcome)

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::driver::sqlite::Sqlite;
 use crate::driver::{Row, Value, values};
-use crate::{Db, Error, Location, Lock, Result, Store};
+use crate::{Database, Db, Error, Location, Lock, Result};
 
 const ROWS_AT_ONCE: usize = 2000;
 
@@ -14,7 +14,7 @@ enum Cell {
     Bytes(Option<Vec<u8>>),
 }
 
-impl Store {
+impl Database {
     /// Writes one moment of this SQLite database to `path`, which must be empty or missing. Writers go on meanwhile.
     pub fn copy_to_file(&self, path: &Path) -> Result<()> {
         let name = path.to_str().ok_or_else(|| Error::Statement("the path is not valid UTF-8".into()))?;

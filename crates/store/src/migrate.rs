@@ -1,7 +1,7 @@
 //! Brings a database up to this release's schema.
 
 use crate::driver::{Dialect, values};
-use crate::{Db, Error, Lock, Result, Store};
+use crate::{Database, Db, Error, Lock, Result};
 
 struct Migration {
     sqlite: &'static str,
@@ -22,10 +22,10 @@ const MIGRATIONS: &[Migration] = &[
 
 const LATEST: i64 = MIGRATIONS.len() as i64;
 
-pub(crate) fn run(store: &Store) -> Result<()> {
+pub(crate) fn run(database: &Database) -> Result<()> {
     // Nothing is written, not even the journal mode, before the version is known to be ours.
-    let found = store.read(version)?;
-    store.read(|db| match db.driver().dialect() {
+    let found = database.read(version)?;
+    database.read(|db| match db.driver().dialect() {
         Dialect::Sqlite => db.driver().script("PRAGMA journal_mode = WAL"),
         // Any other encoding would refuse some events for ever.
         Dialect::Postgres => match db.query::<String>("SHOW server_encoding", &[])?.concat().as_str() {
@@ -36,7 +36,7 @@ pub(crate) fn run(store: &Store) -> Result<()> {
     if found == LATEST {
         return Ok(());
     }
-    store.write(Lock::Schema, |db| {
+    database.write(Lock::Schema, |db| {
         let dialect = db.driver().dialect();
         // Another replica may have migrated while this one waited for the lock.
         let found = version(db)?;

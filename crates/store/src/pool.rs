@@ -26,8 +26,8 @@ pub enum Lock {
     Log = 1,
     /// Everything derived from them.
     State = 2,
-    /// Notes, which are too small to wait for either.
-    Notes = 3,
+    /// Shared values and counts, which are too small to wait for either.
+    KeyValues = 3,
     Outbox = 4,
 }
 
@@ -35,7 +35,7 @@ impl Lock {
     const COUNT: usize = Self::Outbox as usize + 1;
 }
 
-pub struct Store {
+pub struct Database {
     location: Location,
     readers: r2d2::Pool<Slots>,
     /// Writers queue here for their lock, and not on a connection each, so a slow one cannot starve the readers.
@@ -72,24 +72,24 @@ pub(crate) struct SqliteWriter {
     pub connection: FairMutex<Db>,
 }
 
-impl Store {
+impl Database {
     /// Creates or migrates the database.
     pub fn open(location: Location) -> Result<Self> {
         let readers =
             r2d2::Pool::builder().max_size(MAX_READERS).min_idle(Some(0)).idle_timeout(Some(READER_IDLE_LIMIT));
         let readers = readers.connection_timeout(PATIENCE).build_unchecked(Slots);
-        let mut store = Self { location, readers, writers: Default::default(), sqlite: None };
-        if let Location::Sqlite(path) = &store.location {
+        let mut database = Self { location, readers, writers: Default::default(), sqlite: None };
+        if let Location::Sqlite(path) = &database.location {
             Sqlite::create(path)?;
         }
-        migrate::run(&store)?;
-        store.writers = Default::default();
-        if let Location::Sqlite(path) = &store.location {
+        migrate::run(&database)?;
+        database.writers = Default::default();
+        if let Location::Sqlite(path) = &database.location {
             let connection = FairMutex::new(Db::new(Sqlite::connect(path, WRITER_CACHE_KIB)?));
             let writer = Arc::new(SqliteWriter { state: FairMutex::default(), connection });
-            store.sqlite = Some((writer.clone(), Checkpointer::spawn(path, writer)?));
+            database.sqlite = Some((writer.clone(), Checkpointer::spawn(path, writer)?));
         }
-        Ok(store)
+        Ok(database)
     }
 
     pub fn location(&self) -> &Location {

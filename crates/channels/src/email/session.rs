@@ -12,7 +12,7 @@ use lettre::transport::smtp::extension::ClientId;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::server::{Security, Server};
-use super::verdict::{self, Step};
+use super::verdict::{self, SmtpPhase};
 use crate::SendResult;
 
 const PREPARATION: Duration = Duration::from_secs(12);
@@ -22,9 +22,9 @@ const FAREWELL: Duration = Duration::from_secs(1);
 
 pub(super) async fn deliver(server: &Server, from: &Address, to: &Address, message: &[u8]) -> SendResult {
     converse(server, from, async |connection, deadline| {
-        attempt(Step::Recipient, deadline, connection.command(Rcpt::new(to.clone(), Vec::new()))).await?;
-        attempt(Step::Data, deadline, connection.command(Data)).await?;
-        attempt(Step::Message, Instant::now() + HANDOVER, connection.message(message)).await.map(drop)
+        attempt(SmtpPhase::Recipient, deadline, connection.command(Rcpt::new(to.clone(), Vec::new()))).await?;
+        attempt(SmtpPhase::Data, deadline, connection.command(Data)).await?;
+        attempt(SmtpPhase::Message, Instant::now() + HANDOVER, connection.message(message)).await.map(drop)
     })
     .await
 }
@@ -55,19 +55,19 @@ async fn open(server: &Server, from: &Address, deadline: Instant) -> Result<Asyn
     let tls_from_the_start = if let Security::Tls(tls) = &server.security { Some(tls.clone()) } else { None };
     let address = (server.host.as_str(), server.port);
     let connecting = AsyncSmtpConnection::connect_tokio1(address, None, &hello, tls_from_the_start, None);
-    let mut connection = attempt(Step::Connection, deadline, connecting).await?;
+    let mut connection = attempt(SmtpPhase::Connection, deadline, connecting).await?;
     if let Security::StartTls(tls) = &server.security {
-        attempt(Step::StartTls, deadline, connection.starttls(tls.clone(), &hello)).await?;
+        attempt(SmtpPhase::StartTls, deadline, connection.starttls(tls.clone(), &hello)).await?;
     }
     if let Some(login) = &server.login {
-        attempt(Step::Login, deadline, connection.auth(DEFAULT_MECHANISMS, login)).await?;
+        attempt(SmtpPhase::Login, deadline, connection.auth(DEFAULT_MECHANISMS, login)).await?;
     }
-    attempt(Step::Sender, deadline, connection.command(Mail::new(Some(from.clone()), Vec::new()))).await?;
+    attempt(SmtpPhase::Sender, deadline, connection.command(Mail::new(Some(from.clone()), Vec::new()))).await?;
     Ok(connection)
 }
 
 async fn attempt<T>(
-    step: Step,
+    step: SmtpPhase,
     deadline: Instant,
     work: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, SendResult> {

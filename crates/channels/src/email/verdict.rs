@@ -15,7 +15,7 @@ const BAD_RECIPIENT_PHRASES: [&str; 5] =
 const OUR_FAULT_PHRASES: [&str; 6] = ["sender", "from address", "sendas", "relay", "authenticat", "verif"];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Step {
+pub(super) enum SmtpPhase {
     Connection,
     StartTls,
     Login,
@@ -25,7 +25,7 @@ pub(super) enum Step {
     Message,
 }
 
-impl Step {
+impl SmtpPhase {
     fn name(self) -> &'static str {
         match self {
             Self::Connection => "the connection",
@@ -39,7 +39,7 @@ impl Step {
     }
 }
 
-pub(super) fn failed(step: Step, error: &Error) -> SendResult {
+pub(super) fn failed(step: SmtpPhase, error: &Error) -> SendResult {
     match error.status() {
         Some(code) => refused(step, code.into(), &error.source().map(ToString::to_string).unwrap_or_default()),
         // This error may quote the server, and the server may quote an address.
@@ -48,12 +48,12 @@ pub(super) fn failed(step: Step, error: &Error) -> SendResult {
     }
 }
 
-pub(super) fn interrupted(step: Step, how: &str) -> SendResult {
+pub(super) fn interrupted(step: SmtpPhase, how: &str) -> SendResult {
     let cause = format!("SMTP failed at {}: {how}", step.name());
-    if step == Step::Message { SendResult::Unknown { cause } } else { SendResult::temporary(cause) }
+    if step == SmtpPhase::Message { SendResult::Unknown { cause } } else { SendResult::temporary(cause) }
 }
 
-fn refused(step: Step, code: u16, reply: &str) -> SendResult {
+fn refused(step: SmtpPhase, code: u16, reply: &str) -> SendResult {
     let status = reply.split_whitespace().next().filter(|word| is_enhanced_status(word));
     let codes = status.map_or(code.to_string(), |status| format!("{code} {status}"));
     let cause = format!("the mail server refused {} with {codes}", step.name());
@@ -70,9 +70,9 @@ fn refused(step: Step, code: u16, reply: &str) -> SendResult {
 
     match step {
         _ if code < 500 || code == 530 || says(&OUR_FAULT_PHRASES) => SendResult::temporary(cause),
-        Step::Recipient | Step::Message if is_bad_recipient => SendResult::Unreachable { cause },
-        Step::Recipient if is_closed_mailbox => SendResult::Rejected { cause },
-        Step::Message => SendResult::Rejected { cause },
+        SmtpPhase::Recipient | SmtpPhase::Message if is_bad_recipient => SendResult::Unreachable { cause },
+        SmtpPhase::Recipient if is_closed_mailbox => SendResult::Rejected { cause },
+        SmtpPhase::Message => SendResult::Rejected { cause },
         _ => SendResult::temporary(cause),
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::likeness::{ONE_TIME_DOUBT, Sale};
 use crate::{
-    Change, Ending, Environment, EventId, Heard, News, Observed, PeriodKind, PurchaseEvent, PurchaseKey, Renaming,
+    Change, Ending, Environment, EventId, FactKind, Heard, Observed, PeriodKind, PurchaseEvent, PurchaseKey, Renaming,
     StoreTransaction, Terms, Time, UserId, is_default,
 };
 
@@ -104,9 +104,9 @@ pub(crate) enum Money {
 impl Report {
     /// All that a fact says about payments.
     pub fn all_in(heard: &Heard<'_>) -> Vec<Self> {
-        match &heard.fact.news {
-            News::Purchase(event) => Self::of_event(heard, event).into_iter().collect(),
-            News::Read(reading) => reading.observed.iter().flat_map(|it| Self::of_observed(heard, it)).collect(),
+        match &heard.fact.kind {
+            FactKind::Purchase(event) => Self::of_event(heard, event).into_iter().collect(),
+            FactKind::Read(reading) => reading.observed.iter().flat_map(|it| Self::of_observed(heard, it)).collect(),
             _ => Vec::new(),
         }
     }

@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::CaseKind;
 use crate::payment::Sale;
 use crate::{
-    API_LAG, Change, Custody, Environment, Fact, Funding, Heard, Holdings, News, Observed, Payment, PeriodKind,
+    API_LAG, Change, Custody, Environment, Fact, FactKind, Funding, Heard, Holdings, Observed, Payment, PeriodKind,
     PriceConsent, Purchase, PurchaseEvent, PurchaseKey, Renewal, Report, Standing, Store, Terms, Time, UserId,
     payments,
 };
 
 /// Whether a fact could open a case. A customer who has had none needs no look at their history.
 pub fn is_trouble(fact: &Fact) -> bool {
-    match &fact.news {
-        News::Purchase(event) => matches!(sign_of(event, fact.at), Some(Sign::Trouble(_) | Sign::Aftermath(_))),
-        News::PriceConsent(_) => true,
-        News::Read(reading) => {
+    match &fact.kind {
+        FactKind::Purchase(event) => matches!(sign_of(event, fact.at), Some(Sign::Trouble(_) | Sign::Aftermath(_))),
+        FactKind::PriceConsent(_) => true,
+        FactKind::Read(reading) => {
             reading.observed.iter().any(|observed| matches!(sign_seen(observed), Some(Sign::Trouble(_))))
         }
         _ => false,
@@ -70,18 +70,18 @@ impl<'a> Evidence<'a> {
     ) -> Self {
         let mut history = history.to_vec();
         history.sort_by_key(|heard| (heard.fact.time(), heard.id));
-        let told = history.iter().filter_map(|heard| match &heard.fact.news {
-            News::Purchase(event) => Some(&event.key),
+        let told = history.iter().filter_map(|heard| match &heard.fact.kind {
+            FactKind::Purchase(event) => Some(&event.key),
             _ => None,
         });
         let keys = told.chain(holdings.subscriptions.iter().map(|held| &held.key));
         let mut evidence = Self { named: keys.filter(|key| !key.store.is_unknown()).collect(), ..Self::default() };
         for &heard in &history {
-            match &heard.fact.news {
-                News::Purchase(event) if event.key.environment == environment && !event.terms.is_consumable() => {
+            match &heard.fact.kind {
+                FactKind::Purchase(event) if event.key.environment == environment && !event.terms.is_consumable() => {
                     evidence.add_event(heard, event)
                 }
-                News::Transfer(transfer)
+                FactKind::Transfer(transfer)
                     if transfer.environment.is_none_or(|of| of == environment)
                         && transfer.from.iter().any(|id| own.contains(id)) =>
                 {
@@ -92,9 +92,9 @@ impl<'a> Evidence<'a> {
         }
         // These two name no period of their own, so they wait until all periods are known.
         for &heard in &history {
-            match &heard.fact.news {
-                News::PriceConsent(consent) => evidence.add_consent(heard, consent),
-                News::Read(reading) => {
+            match &heard.fact.kind {
+                FactKind::PriceConsent(consent) => evidence.add_consent(heard, consent),
+                FactKind::Read(reading) => {
                     reading
                         .observed
                         .iter()

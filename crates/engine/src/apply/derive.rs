@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use steadycat_core::{
-    Change, Custody, Customer, Environment, EventId, Fact, Inert, News, Observed, Purchase, PurchaseEvent, PurchaseKey,
-    ReadStamp, Reading, Recorded, Store, Time, Transfer, TransferEvent, UserId, is_trouble,
+    Change, Custody, Customer, Environment, EventId, Fact, FactKind, Inert, Observed, Purchase, PurchaseEvent,
+    PurchaseKey, ReadStamp, Reading, Recorded, Store, Time, Transfer, TransferEvent, UserId, is_trouble,
 };
 use steadycat_store::CustomerId;
 
@@ -49,9 +49,9 @@ pub(crate) fn derive(state: &mut WorkingSet<'_>, facts: &[LoggedFact]) -> Result
     state.load_users(facts.iter().flat_map(|logged| logged.fact.parties()).flatten())?;
     let mut keys = Vec::new();
     for logged in facts {
-        match &logged.fact.news {
-            News::Purchase(event) => keys.push(event.key.clone()),
-            News::Read(reading) => keys.extend(may_give_access(reading).map(Observed::key)),
+        match &logged.fact.kind {
+            FactKind::Purchase(event) => keys.push(event.key.clone()),
+            FactKind::Read(reading) => keys.extend(may_give_access(reading).map(Observed::key)),
             _ => {}
         }
     }
@@ -84,7 +84,7 @@ impl Deriver<'_, '_> {
     fn record(&mut self, id: &EventId, fact: &Fact) -> Result<Effect> {
         let mut effect = Effect::only(Outcome::Processed);
         let before =
-            if let News::Read(_) = fact.news { Some(Belief::about(self.state, &fact.users[0])?) } else { None };
+            if let FactKind::Read(_) = fact.kind { Some(Belief::about(self.state, &fact.users[0])?) } else { None };
         // Identity is project-wide, so even an event that is otherwise skipped links the ids it names.
         for party in fact.parties() {
             effect.merged |= self.link(party, fact.time())?;
@@ -95,7 +95,7 @@ impl Deriver<'_, '_> {
             let customer = self.state.customer_of(user)?;
             self.state.request_review(customer)?;
         }
-        self.record_news(id, fact, &mut effect)?;
+        self.record_by_kind(id, fact, &mut effect)?;
         effect.former_holders = std::mem::take(&mut self.former_holders);
 
         let settled = std::mem::take(&mut self.unsettled).settle_few(self.state, &mut self.deferred)?;
@@ -103,10 +103,10 @@ impl Deriver<'_, '_> {
         if let Some(before) = before {
             effect.resulting = Some(before.conclude(self.state, &fact.users[0])?);
         }
-        if let News::Transfer(_) = fact.news {
+        if let FactKind::Transfer(_) = fact.kind {
             effect.resulting = Some(Resulting::Transfer { moved: settled.moved });
         }
-        let undated = fact.at.is_none() && matches!(fact.news, News::Purchase(_) | News::Transfer(_));
+        let undated = fact.at.is_none() && matches!(fact.kind, FactKind::Purchase(_) | FactKind::Transfer(_));
         if undated || effect.outcome == Outcome::Skipped(Skip::FuturePeriod) {
             effect.flags.push((id.clone(), Flag::UnbelievableTime));
         }
@@ -118,16 +118,16 @@ impl Deriver<'_, '_> {
         Ok(effect)
     }
 
-    fn record_news(&mut self, id: &EventId, fact: &Fact, effect: &mut Effect) -> Result<()> {
-        match (&fact.news, fact.at) {
-            (News::Purchase(event), _) => {
+    fn record_by_kind(&mut self, id: &EventId, fact: &Fact, effect: &mut Effect) -> Result<()> {
+        match (&fact.kind, fact.at) {
+            (FactKind::Purchase(event), _) => {
                 let (key, recorded) = self.record_event(id, fact, event)?;
                 if recorded == Recorded::Stale {
                     effect.outcome = Outcome::Skipped(Skip::StaleTransition);
                 }
                 effect.resulting = Some(self.resulting(&key)?);
             }
-            (News::Transfer(TransferEvent { from, store, environment }), Some(at)) => {
+            (FactKind::Transfer(TransferEvent { from, store, environment }), Some(at)) => {
                 let (event, from, to, store) = (id.clone(), from.clone(), fact.users[0].clone(), store.clone());
                 let transfer = Transfer { at, event, from, to, store, environment: *environment };
                 if self.record_transfer(&transfer, &effect.parties)? {
@@ -135,8 +135,8 @@ impl Deriver<'_, '_> {
                 }
             }
             // With no time, nothing says which purchases the source held then.
-            (News::Transfer(_), None) => effect.outcome = Outcome::Skipped(Skip::AmbiguousTransfer),
-            (News::Read(reading), _) => {
+            (FactKind::Transfer(_), None) => effect.outcome = Outcome::Skipped(Skip::AmbiguousTransfer),
+            (FactKind::Read(reading), _) => {
                 // Whoever first bought a purchase that has changed hands is a customer too, with credits of their own.
                 for buyer in reading.observed.iter().flat_map(|observed| &observed.buyer).unique() {
                     self.link(std::slice::from_ref(buyer), fact.time())?;
@@ -144,14 +144,14 @@ impl Deriver<'_, '_> {
                 }
                 self.record_reading(id, fact, reading)?;
             }
-            (News::Currency(_) | News::PriceConsent(_) | News::Identity, _) => {}
-            (News::Inert(inert), at) => {
+            (FactKind::Currency(_) | FactKind::PriceConsent(_) | FactKind::Identity, _) => {}
+            (FactKind::Inert(inert), at) => {
                 effect.outcome = Outcome::Skipped((*inert).into());
                 if let (Inert::NoEntitlementNamed, Some(user), Some(at)) = (inert, fact.users.first(), at) {
                     self.update_customer(user, |customer| customer.temporary.record_announcement(at))?;
                 }
             }
-            (News::Malformed { cause }, _) => {
+            (FactKind::Malformed { cause }, _) => {
                 effect.outcome = Outcome::Failed { malformed: true, cause: cause.clone() }
             }
         }

@@ -23,7 +23,7 @@ pub struct Imported {
 impl Engine {
     /// `bad_line` is given the number and the fault of each line that is no event. It is safe to run again.
     pub fn import(&self, input: impl Read + Send, bad_line: impl FnMut(usize, &str) + Send) -> Result<Imported> {
-        let failed_before = self.status()?.failed;
+        let failed_before = self.queries().status()?.failed;
         let (stored, to_apply) = mpsc::sync_channel(1);
         // One thread parses and stores while this one applies.
         let imported = std::thread::scope(|scope| {
@@ -33,7 +33,7 @@ impl Engine {
             }
             storing.join().unwrap_or(Err(Error::Panicked))
         })?;
-        Ok(Imported { failed: self.status()?.failed - failed_before, ..imported })
+        Ok(Imported { failed: self.queries().status()?.failed - failed_before, ..imported })
     }
 
     fn store_lines(

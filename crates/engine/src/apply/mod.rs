@@ -57,7 +57,7 @@ impl Engine {
     /// How many facts await applying, whoever stored them. Retries that are due count as one. It takes no lock.
     pub fn count_unapplied(&self) -> Result<i64> {
         let now = self.now().millis();
-        self.store.snapshot(|db| {
+        self.database.snapshot(|db| {
             // This is asked several times a second, which is how checks of access learn of new settings.
             self.settings(db)?;
             Ok(db.last_seq()?.0 - applied_through(db)?.0 + db.count_due_jobs(queue::RETRY, 0, now, 1)?)
@@ -82,7 +82,7 @@ impl Engine {
             Ok((state.finish()?, batch.conclude(effects)))
         };
         let update =
-            || self.store.update(prepare, |db, (writes, outcomes)| writes.save(db).and_then(|()| outcomes.save(db)));
+            || self.database.update(prepare, |db, (writes, outcomes)| writes.save(db).and_then(|()| outcomes.save(db)));
         match (catch_unwind(AssertUnwindSafe(update)).unwrap_or(Err(Error::Panicked)), taken.as_slice()) {
             (Ok(()), _) => {
                 self.batch_limit.store(limit * 2, Relaxed);
@@ -100,7 +100,7 @@ impl Engine {
     }
 
     fn set_aside(&self, culprit: Seq, error: &Error) -> Result<()> {
-        self.store.write(Lock::State, |db| {
+        self.database.write(Lock::State, |db| {
             let batch = Batch::take(db, 1, self.now())?;
             // Another replica may have dealt with it in the meantime.
             if batch.rows.first().is_none_or(|row| row.seq != culprit) {

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
-use steadycat_core::{Confirmation, Drift, Fact, News, Time, UserId};
+use steadycat_core::{Confirmation, Drift, Fact, FactKind, Time, UserId};
 use steadycat_store::{ConfirmationRow, CustomerId, Db, Seq};
 
 use super::apply;
@@ -25,7 +25,7 @@ struct Repeat {
 }
 
 impl Engine {
-    /// Stores and applies facts of [`News::Read`], and returns the drift that each repaired.
+    /// Stores and applies facts of [`FactKind::Read`], and returns the drift that each repaired.
     pub fn record_readings(&self, readings: &[Fact]) -> Result<Vec<Vec<Drift>>> {
         let mut drift = vec![Vec::new(); readings.len()];
         let (indexes, deliveries): (Vec<_>, Vec<_>) = self.confirm_repeats(readings)?.into_iter().unzip();
@@ -34,7 +34,7 @@ impl Engine {
         }
         let seqs = self.append(&deliveries)?.into_iter().map(|(seq, _)| seq).collect_vec();
         self.apply_pending()?;
-        let outcomes = self.store.read(|db| db.outcomes(seqs.iter().copied()))?;
+        let outcomes = self.database.read(|db| db.outcomes(seqs.iter().copied()))?;
         for (index, outcome) in indexes.into_iter().zip(outcomes.into_iter().sorted_by_key(|outcome| outcome.seq)) {
             drift[index] = json::decompress(&outcome.result.ok_or(Error::DamagedState)?).map(Resulting::into_drift)?;
         }
@@ -67,7 +67,7 @@ impl Engine {
             Ok((readings, repeats))
         })?;
         if !repeats.is_empty() {
-            repeats = self.store.update(
+            repeats = self.database.update(
                 |db| self.prepare_repeats(db, &readings),
                 |db, (repeats, writes)| {
                     let mut counts = EventCounts::default();
@@ -107,7 +107,7 @@ fn without_known_packs(state: &mut WorkingSet<'_>, readings: &[Fact]) -> Result<
         let id = state.find(&fact.users[0])?.filter(|&id| !state.is_damaged(id));
         let known = id.map(|id| state.customer(id).map(|customer| customer.packs.clone())).transpose()?;
         let read_at = fact.time();
-        if let News::Read(reading) = &mut fact.news {
+        if let FactKind::Read(reading) = &mut fact.kind {
             known.unwrap_or_default().leave_out_known(reading, read_at);
         }
     }

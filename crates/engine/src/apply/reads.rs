@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use steadycat_core::{
-    API_LAG, Change, EventId, Inert, Lists, News, Planning, RECHECK_AFTER, ReadPlan, Reading, Time, Trigger, UserId,
+    API_LAG, Change, EventId, FactKind, Inert, Lists, Planning, RECHECK_AFTER, ReadPlan, Reading, Time, Trigger, UserId,
 };
 use steadycat_store::CustomerId;
 
@@ -17,7 +17,7 @@ pub(super) fn follow(state: &mut WorkingSet<'_>, batch: &[Applied<'_>]) -> Resul
     let (mut marks, mut reads) = (Vec::new(), Vec::new());
     for applied in batch {
         let fact = &applied.logged.fact;
-        if let News::Read(reading) = &fact.news {
+        if let FactKind::Read(reading) = &fact.kind {
             let id = state.customer_of(&fact.users[0])?;
             let strangers = fact.users.iter().cloned().map(ReadSubject::Stranger);
             reads.push((
@@ -97,7 +97,7 @@ fn may_hold_one_time(state: &mut WorkingSet<'_>, user: &UserId) -> Result<bool> 
 /// The routine read lists them all soon enough.
 fn is_one_pack_of_many(state: &mut WorkingSet<'_>, applied: &Applied<'_>) -> Result<bool> {
     let fact = &applied.logged.fact;
-    if !matches!(&fact.news, News::Purchase(event) if event.change == Change::BoughtOnce && event.terms.is_consumable())
+    if !matches!(&fact.kind, FactKind::Purchase(event) if event.change == Change::BoughtOnce && event.terms.is_consumable())
     {
         return Ok(false);
     }
@@ -108,16 +108,16 @@ fn is_one_pack_of_many(state: &mut WorkingSet<'_>, applied: &Applied<'_>) -> Res
 fn lists_to_read(Applied { logged, effect, .. }: &Applied<'_>) -> Lists {
     let is_off =
         logged.fact.environment().is_some() && effect.outcome == Outcome::Skipped(Skip::UnsupportedEnvironment);
-    match (&logged.fact.news, &effect.resulting) {
-        (News::Read(_), _) => Lists::NONE,
+    match (&logged.fact.kind, &effect.resulting) {
+        (FactKind::Read(_), _) => Lists::NONE,
         _ if is_off => Lists::NONE,
         (_, Some(Resulting::Purchase { standing, .. })) if standing.is_one_time() => Lists::ONE_TIME,
-        (News::Purchase(_), _) => Lists::SUBSCRIPTIONS,
-        (News::Inert(Inert::NoEntitlementNamed), _) => Lists { temporary: true, ..Lists::PURCHASES },
-        (News::Currency(_), _) => Lists::BALANCES,
+        (FactKind::Purchase(_), _) => Lists::SUBSCRIPTIONS,
+        (FactKind::Inert(Inert::NoEntitlementNamed), _) => Lists { temporary: true, ..Lists::PURCHASES },
+        (FactKind::Currency(_), _) => Lists::BALANCES,
         // These can come by the thousand, from paywalls, and say nothing of access.
-        (News::Inert(Inert::TestEvent | Inert::UnknownType) | News::PriceConsent(_), _) => Lists::NONE,
-        (News::Identity, _) if logged.type_name != "PURCHASE_REDEEMED" => Lists::NONE,
+        (FactKind::Inert(Inert::TestEvent | Inert::UnknownType) | FactKind::PriceConsent(_), _) => Lists::NONE,
+        (FactKind::Identity, _) if logged.type_name != "PURCHASE_REDEEMED" => Lists::NONE,
         _ => Lists::PURCHASES,
     }
 }

@@ -1,7 +1,7 @@
 //! Queues stored events to be applied again.
 
 use itertools::Itertools;
-use steadycat_core::{EventId, News, Time};
+use steadycat_core::{EventId, FactKind, Time};
 use steadycat_store::{Db, EventFilter, FactRow, Lock, Seq};
 
 use crate::storage::log::{LoggedFact, applied_through, find_event};
@@ -14,7 +14,7 @@ impl Engine {
     /// Queues an event to be decoded and applied again, which credits its payment if its product has been mapped since.
     /// It is always safe. Returns whether the id is known.
     pub fn reprocess(&self, id: &str) -> Result<bool> {
-        self.store.write(Lock::State, |db| {
+        self.database.write(Lock::State, |db| {
             let Some(seq) = find_event(db, &EventId(storable(id)))? else { return Ok(false) };
             let rows = db.facts([seq])?;
             self.requeue(db, &rows).map(|()| true)
@@ -30,7 +30,7 @@ impl Engine {
     pub fn reprocess_failed_by(&self, cause: Option<&str>) -> Result<usize> {
         let (mut before, mut count) = (Seq(i64::MAX), 0);
         loop {
-            let (last, queued) = self.store.write(Lock::State, |db| {
+            let (last, queued) = self.database.write(Lock::State, |db| {
                 let mut rows = db.facts_before(before, EventFilter::Failed, REPROCESS_PAGE)?;
                 let last = rows.last().map(|row| row.seq);
                 if let Some(cause) = cause {
@@ -51,7 +51,8 @@ impl Engine {
         let rows = rows.iter().filter(|row| row.seq <= applied).collect_vec();
         // A fact that is in the state never changes. One that had no effect may be understood better by now.
         let is_in_state = |row: &FactRow| {
-            LoggedFact::decode(row).is_ok_and(|it| !matches!(it.fact.news, News::Inert(_) | News::Malformed { .. }))
+            LoggedFact::decode(row)
+                .is_ok_and(|it| !matches!(it.fact.kind, FactKind::Inert(_) | FactKind::Malformed { .. }))
         };
         for row in rows.iter().filter(|row| !is_in_state(row)) {
             let Some((_, body)) = db.bodies([row.seq])?.pop() else { continue };

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use itertools::Itertools;
-use steadycat_core::{Drift, DriftKind, Environment, News};
+use steadycat_core::{Drift, DriftKind, Environment, FactKind};
 use steadycat_store::{CustomerId, PartId};
 
 use super::Applied;
@@ -32,9 +32,9 @@ pub(super) fn follow(state: &mut WorkingSet<'_>, batch: &mut [Applied<'_>]) -> R
 
 fn mirror(ledger: &mut Ledger<'_, '_>, applied: &mut Applied<'_>) -> Result<()> {
     let logged = applied.logged;
-    match (&logged.fact.news, logged.fact.users.first()) {
-        (News::Currency(event), Some(user)) => ledger.mirror_event(logged, user, event),
-        (News::Read(reading), Some(user)) => {
+    match (&logged.fact.kind, logged.fact.users.first()) {
+        (FactKind::Currency(event), Some(user)) => ledger.mirror_event(logged, user, event),
+        (FactKind::Read(reading), Some(user)) => {
             let Some(balances) = &reading.balances else { return Ok(()) };
             let read = BalanceRead { user, balances, asked_at: reading.asked_at, may_lag: true, detail: &logged.id.0 };
             let mirrored = ledger.mirror_read(&read)?;

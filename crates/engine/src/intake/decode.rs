@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use steadycat_core::{
-    Change, CurrencyEvent, Environment, Fact, Inert, LONGEST_TEMPORARY_GRANT, News, PeriodKind, PriceConsent,
+    Change, CurrencyEvent, Environment, Fact, FactKind, Inert, LONGEST_TEMPORARY_GRANT, PeriodKind, PriceConsent,
     PurchaseEvent, PurchaseKey, Store, Terms, Time, TransferEvent, UserId,
 };
 use steadycat_revenuecat::webhook::{Event, EventType, FieldError};
@@ -24,8 +24,9 @@ pub(crate) fn fact(event: &Event<'_>, received_at: Time) -> Fact {
     let stamp = event.millis("event_timestamp_ms").ok().flatten().map(Time::from_millis);
     let at = stamp.filter(|&at| at <= received_at + STAMP_TOLERANCE);
     let users = customer_ids(event);
-    let news = news(event, &users, received_at).unwrap_or_else(|error| News::Malformed { cause: error.to_string() });
-    Fact { at, users, news }
+    let kind =
+        kind(event, &users, received_at).unwrap_or_else(|error| FactKind::Malformed { cause: error.to_string() });
+    Fact { at, users, kind }
 }
 
 /// A name as it is, unless it is too long to index or has control characters; then a distinct, printable stand-in.
@@ -60,9 +61,9 @@ fn user_ids(ids: impl IntoIterator<Item = String>) -> Vec<UserId> {
     ids.into_iter().filter_map(UserId::new).unique().collect()
 }
 
-fn news(event: &Event<'_>, users: &[UserId], received_at: Time) -> Result<News, FieldError> {
+fn kind(event: &Event<'_>, users: &[UserId], received_at: Time) -> Result<FactKind, FieldError> {
     use EventType::*;
-    let Some(event_type) = event.known_type() else { return Ok(News::Inert(Inert::UnknownType)) };
+    let Some(event_type) = event.known_type() else { return Ok(FactKind::Inert(Inert::UnknownType)) };
     let change = match event_type {
         InitialPurchase => Change::Subscribed,
         Renewal => Change::Renewed,
@@ -80,20 +81,20 @@ fn news(event: &Event<'_>, users: &[UserId], received_at: Time) -> Result<News, 
         SubscriptionExtended => Change::Extended,
         RefundReversed => Change::RefundReversed,
         TemporaryEntitlementGrant if event.texts("entitlement_ids").is_empty() => {
-            return Ok(News::Inert(Inert::NoEntitlementNamed));
+            return Ok(FactKind::Inert(Inert::NoEntitlementNamed));
         }
         TemporaryEntitlementGrant => Change::GrantedTemporarily,
         Transfer => return transfer(event, users),
         VirtualCurrencyTransaction => return currency(event),
         PriceIncreaseConsentApproved | PriceIncreaseConsentRequired => {
-            return Ok(News::PriceConsent(PriceConsent {
+            return Ok(FactKind::PriceConsent(PriceConsent {
                 approved: event_type == PriceIncreaseConsentApproved,
                 environment: environment(event, "environment"),
                 store: store(event)?,
                 original_transaction: original_transaction(event)?,
             }));
         }
-        Test => return Ok(News::Inert(Inert::TestEvent)),
+        Test => return Ok(FactKind::Inert(Inert::TestEvent)),
         ExperimentEnrollment
         | InvoiceIssuance
         | PaywallCancel
@@ -102,17 +103,17 @@ fn news(event: &Event<'_>, users: &[UserId], received_at: Time) -> Result<News, 
         | PaywallExitOffer
         | PaywallImpression
         | PurchaseRedeemed
-        | SubscriberAlias => return Ok(News::Identity),
+        | SubscriberAlias => return Ok(FactKind::Identity),
     };
     let Some(environment) = environment(event, "environment") else {
-        return Ok(News::Inert(Inert::UnsupportedEnvironment));
+        return Ok(FactKind::Inert(Inert::UnsupportedEnvironment));
     };
     users.first().ok_or(NO_USER)?;
     let purchase = purchase(event, change, environment)?;
     if purchase.terms.start > received_at + PERIOD_TOLERANCE {
-        return Ok(News::Inert(Inert::FuturePeriod));
+        return Ok(FactKind::Inert(Inert::FuturePeriod));
     }
-    Ok(News::Purchase(Box::new(purchase)))
+    Ok(FactKind::Purchase(Box::new(purchase)))
 }
 
 fn cancellation(event: &Event<'_>) -> Change {
@@ -167,18 +168,18 @@ fn purchase(event: &Event<'_>, change: Change, environment: Environment) -> Resu
     })
 }
 
-fn transfer(event: &Event<'_>, receiver: &[UserId]) -> Result<News, FieldError> {
+fn transfer(event: &Event<'_>, receiver: &[UserId]) -> Result<FactKind, FieldError> {
     let environment = environment(event, "environment");
     if environment.is_none() && event.text("environment") != Ok(None) {
-        return Ok(News::Inert(Inert::UnsupportedEnvironment));
+        return Ok(FactKind::Inert(Inert::UnsupportedEnvironment));
     }
     let from = user_ids(event.texts("transferred_from"));
     from.first().ok_or(FieldError { field: "transferred_from", expected: "a list of ids" })?;
     receiver.first().ok_or(FieldError { field: "transferred_to", expected: "a list of other ids" })?;
-    Ok(News::Transfer(TransferEvent { from, store: store(event)?, environment }))
+    Ok(FactKind::Transfer(TransferEvent { from, store: store(event)?, environment }))
 }
 
-fn currency(event: &Event<'_>) -> Result<News, FieldError> {
+fn currency(event: &Event<'_>) -> Result<FactKind, FieldError> {
     #[derive(Deserialize)]
     struct Adjustment {
         amount: i32,
@@ -191,7 +192,7 @@ fn currency(event: &Event<'_>) -> Result<News, FieldError> {
     let adjustments: Option<Vec<Adjustment>> =
         event.get("adjustments", "a list of whole amounts with currency codes")?;
     let amounts = adjustments.into_iter().flatten().map(|one| (storable(&one.currency.code), i64::from(one.amount)));
-    Ok(News::Currency(CurrencyEvent {
+    Ok(FactKind::Currency(CurrencyEvent {
         environment: environment(event, "purchase_environment"),
         transaction: optional(event, "virtual_currency_transaction_id").map(|id| storable(&id)),
         source: optional(event, "source"),

@@ -34,7 +34,7 @@ impl Engine {
         let mut kept = self.tail.lock();
         // It is put back only after a commit, so it never has an event that the log lacks.
         let mut tail = std::mem::take(&mut *kept);
-        let receipts = self.store.write(Lock::Log, |db| append(db, &mut tail, deliveries))?;
+        let receipts = self.database.write(Lock::Log, |db| append(db, &mut tail, deliveries))?;
         *kept = tail;
         Ok(receipts)
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use itertools::Itertools;
-use steadycat_core::{Fact, News, Renaming, UserId};
+use steadycat_core::{Fact, FactKind, Renaming, UserId};
 use steadycat_store::{Db, ErasureRow};
 
 use super::Delivery;
@@ -56,10 +56,10 @@ pub(super) fn screen<'a>(
 /// Whether they have become a customer again since the erasure, by a payment, a restore or a grant of credits.
 /// A fact of `ours` that only names someone opens their wallet.
 fn is_return(fact: &Fact, ours: bool, erasure: &ErasureRow) -> bool {
-    let gains = match &fact.news {
-        News::Purchase(event) => event.change.opens_period(),
-        News::Transfer(_) => true,
-        News::Identity => ours,
+    let gains = match &fact.kind {
+        FactKind::Purchase(event) => event.change.opens_period(),
+        FactKind::Transfer(_) => true,
+        FactKind::Identity => ours,
         _ => false,
     };
     let is_later = |at: steadycat_core::Time| ours || at.millis() > erasure.erased_at;

@@ -6,14 +6,14 @@ use steadycat_store::CustomerId;
 
 use crate::records::WorkingSet;
 use crate::storage::queue;
-use crate::{Engine, Error, Result, Series};
+use crate::{Error, Jobs, Result, Series};
 
 const PAGE: usize = 500;
 
-impl Engine {
+impl Jobs<'_> {
     /// Does a page of the clock's jobs that are due, and returns whether there may be more.
     pub fn follow_clock(&self) -> Result<bool> {
-        if self.store.read(|db| db.count_due_jobs(queue::CLOCK, 0, self.now().millis(), 1))? == 0 {
+        if self.database.read(|db| db.count_due_jobs(queue::CLOCK, 0, self.now().millis(), 1))? == 0 {
             return Ok(false);
         }
         // One damaged customer must not stop everyone's clock. `rebuild` sets their job again.

@@ -12,7 +12,7 @@ use crate::queries::customers::views;
 use crate::queries::feed::states;
 use crate::records::Answer;
 use crate::storage::{json, queue};
-use crate::{Cursor, CustomerView, Engine, Error, Result};
+use crate::{Cursor, CustomerView, Error, Jobs, Result};
 
 /// Longer than a send can take. After it, a change whose process died is sent again.
 const LEASE: Duration = Duration::from_secs(45);
@@ -85,10 +85,10 @@ impl Attempts {
     }
 }
 
-impl Engine {
+impl Jobs<'_> {
     /// An endpoint that is new starts at the present, and is not sent the past.
     pub fn register_endpoint(&self, endpoint: &str) -> Result<()> {
-        self.store.write(Lock::Outbox, |db| match db.note(&cursor_name(endpoint))? {
+        self.database.write(Lock::Outbox, |db| match db.value(&cursor_name(endpoint))? {
             Some(_) => Ok(()),
             None => db.last_change().map_err(Error::from).and_then(|last| save_cursor(db, endpoint, Cursor::at(last))),
         })
@@ -101,10 +101,10 @@ impl Engine {
             let is_behind = stored_cursor(db, endpoint)? != Cursor::at(db.last_change()?);
             Result::<_>::Ok(is_behind || db.count_due_jobs(&queue, 0, now.millis(), 1)? > 0)
         };
-        if !self.store.snapshot(has_work)? {
+        if !self.database.snapshot(has_work)? {
             return Ok(None);
         }
-        self.store.write(Lock::Outbox, |db| {
+        self.database.write(Lock::Outbox, |db| {
             // Retries get half at most, so that a few that always fail cannot starve the rest.
             let retries = db.due_jobs(&queue, 0, now.millis(), limit.div_ceil(2))?;
             let changes = take_changes(db, endpoint, (limit - retries.len()).max(1), now)?;
@@ -133,7 +133,7 @@ impl Engine {
 
     pub fn settle_changes(&self, endpoint: &str, results: Vec<(OutgoingChange, SendResult)>) -> Result<()> {
         let (queue, now) = (queue::endpoint(endpoint), self.now());
-        self.store.write(Lock::Outbox, |db| {
+        self.database.write(Lock::Outbox, |db| {
             let jobs = db.jobs(&queue, results.iter().map(|(change, _)| change.subject()))?;
             let claims: HashMap<_, _> =
                 jobs.iter().map(|job| Attempts::of(job).map(|it| (job.subject, it.claim))).try_collect()?;
@@ -165,14 +165,14 @@ impl Engine {
     }
 
     pub fn replay(&self, endpoint: &str, replay: Replay) -> Result<()> {
-        self.store.write(Lock::Outbox, |db| match replay {
+        self.database.write(Lock::Outbox, |db| match replay {
             Replay::DeadLetters => Ok(db.revive_dead_jobs(&queue::endpoint(endpoint), self.now().millis())?),
             Replay::Everyone => Cursor::everyone(db).and_then(|cursor| save_cursor(db, endpoint, cursor)),
         })
     }
 
     pub fn endpoint_status(&self, endpoint: &str) -> Result<EndpointStatus> {
-        self.store.snapshot(|db| {
+        self.database.snapshot(|db| {
             let (retrying, dead_letters) = db.count_jobs(&queue::endpoint(endpoint))?;
             Ok(EndpointStatus {
                 behind: db.last_change()? - stored_cursor(db, endpoint)?.position,
@@ -238,11 +238,11 @@ fn cursor_name(endpoint: &str) -> String {
 /// One that has fallen behind the pruning starts again from every customer.
 fn stored_cursor(db: &mut Db, endpoint: &str) -> Result<Cursor> {
     let name = cursor_name(endpoint);
-    let Some(text) = db.note(&name)? else { return Cursor::beginning(db) };
-    let cursor: Cursor = text.parse().map_err(|_| Error::DamagedNote { name })?;
+    let Some(text) = db.value(&name)? else { return Cursor::beginning(db) };
+    let cursor: Cursor = text.parse().map_err(|_| Error::DamagedValue { name })?;
     if cursor.is_pruned(db)? { Cursor::everyone(db) } else { Ok(cursor) }
 }
 
 fn save_cursor(db: &mut Db, endpoint: &str, cursor: Cursor) -> Result<()> {
-    Ok(db.set_note(&cursor_name(endpoint), &cursor.to_string())?)
+    Ok(db.set_value(&cursor_name(endpoint), &cursor.to_string())?)
 }

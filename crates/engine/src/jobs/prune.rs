@@ -7,20 +7,20 @@ use steadycat_store::{Lock, Seq};
 
 use crate::queries::feed::PRUNED_THROUGH;
 use crate::storage::log::indexed_through;
-use crate::{Engine, Result};
+use crate::{Jobs, Result};
 
 const CHANGES_AT_ONCE: usize = 5000;
 const BODIES_AT_ONCE: usize = 500;
 const BODIES_PRUNED: &str = "bodies_pruned";
 
-impl Engine {
+impl Jobs<'_> {
     /// Deletes a page of the changes that are older than `retention`. Returns whether there may be more.
     pub fn prune_changes(&self, retention: Duration) -> Result<bool> {
         let cutoff = (self.now() - retention).millis();
-        if self.store.read(|db| db.changes_after(0, 2))?.get(1).is_none_or(|second| second.at >= cutoff) {
+        if self.database.read(|db| db.changes_after(0, 2))?.get(1).is_none_or(|second| second.at >= cutoff) {
             return Ok(false);
         }
-        self.store.write(Lock::State, |db| {
+        self.database.write(Lock::State, |db| {
             // The newest stays, since the next position follows from it.
             let last = db.last_change()?;
             let old = db
@@ -37,7 +37,7 @@ impl Engine {
     /// Deletes a page of the raw bodies that are older than `retention`. Returns whether there may be more.
     pub fn prune_bodies(&self, retention: Duration) -> Result<bool> {
         let before = (self.now() - retention).millis();
-        self.store.write(Lock::State, |db| {
+        self.database.write(Lock::State, |db| {
             let (pruned, indexed) = (Seq(db.cursor(BODIES_PRUNED)?), indexed_through(db)?);
             let rows = db.facts_after(pruned, BODIES_AT_ONCE)?;
             let old = rows.iter().take_while(|row| row.seq <= indexed && row.received_at < before);

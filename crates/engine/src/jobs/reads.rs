@@ -10,7 +10,7 @@ use steadycat_store::{CustomerId, Db, Lock};
 use crate::records::{ReadPlans, ReadSubject, WorkingSet};
 use crate::storage::erasures::erasures;
 use crate::storage::queue;
-use crate::{Engine, Error, Result};
+use crate::{Error, Jobs, Result};
 
 /// A claimed read falls due again after this long, in case its process died. It outlasts a wait for the budget.
 const LEASE: Duration = Duration::from_secs(90);
@@ -45,7 +45,7 @@ struct CustomerPlan {
     is_queued: bool,
 }
 
-impl Engine {
+impl Jobs<'_> {
     /// Takes the most pressing reads that are due.
     pub fn claim_reads(&self, lane: Lane, limit: usize) -> Result<Vec<ReadTask>> {
         if self.count_due_reads(lane, 1)? == 0 {
@@ -80,7 +80,7 @@ impl Engine {
 
     pub fn count_due_reads(&self, lane: Lane, limit: usize) -> Result<i64> {
         let now = self.now().millis();
-        Ok(self.store.read(|db| lane.priorities().map(|it| db.count_due_jobs(queue::READ, it, now, limit)).sum())?)
+        Ok(self.database.read(|db| lane.priorities().map(|it| db.count_due_jobs(queue::READ, it, now, limit)).sum())?)
     }
 
     /// Plans what follows reads, all asked at `asked_at`, that gave no fact.
@@ -122,10 +122,10 @@ impl Engine {
     pub fn enrol(&self) -> Result<bool> {
         let page =
             |db: &mut Db| db.cursor(ENROLLED).and_then(|after| db.customer_ids_after(CustomerId(after), ENROL_PAGE));
-        if self.store.read(page)?.is_empty() {
+        if self.database.read(page)?.is_empty() {
             return Ok(false);
         }
-        self.store.write(Lock::State, |db| {
+        self.database.write(Lock::State, |db| {
             let ids = page(db)?;
             let Some(last) = ids.last() else { return Ok(false) };
             db.set_cursor(ENROLLED, last.0)?;
@@ -153,7 +153,7 @@ impl Engine {
             })?;
         }
         for page in listed.chunks(ENROL_PAGE) {
-            self.store.snapshot(|db| {
+            self.database.snapshot(|db| {
                 let (strangers, mut plans) = (strangers(db, page)?, ReadPlans::default());
                 plans.load(db, strangers.iter().cloned())?;
                 for subject in strangers {

@@ -5,7 +5,7 @@ use steadycat_core::{Environment, Policy};
 use steadycat_store::{CustomerId, Db, Lock};
 
 use crate::records::WorkingSet;
-use crate::{Engine, Error, Result};
+use crate::{Error, Jobs, Result};
 
 /// The oldest version of the settings that some published answer may be from, or zero.
 const SINCE: &str = "republish_since";
@@ -22,13 +22,13 @@ pub(crate) fn request_republishing(db: &mut Db, outgoing_version: i64) -> Result
     Ok(db.set_cursor(AFTER, 0)?)
 }
 
-impl Engine {
+impl Jobs<'_> {
     /// Goes over a page of customers, if a change is waiting. Returns whether there may be more.
     pub fn republish(&self) -> Result<bool> {
-        if self.store.read(|db| db.cursor(SINCE))? == 0 {
+        if self.database.read(|db| db.cursor(SINCE))? == 0 {
             return Ok(false);
         }
-        self.store.write(Lock::State, |db| {
+        self.database.write(Lock::State, |db| {
             let (since, after) = (db.cursor(SINCE)?, db.cursor(AFTER)?);
             let ids = db.customer_ids_after(CustomerId(after), PAGE)?;
             let Some(last) = ids.last().filter(|_| since > 0) else {

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use steadycat_core::{Balances, Cause, Credit, CurrencyEvent, Environment, News, Posting, StatedBalance, Time, UserId};
+use steadycat_core::{
+    Balances, Cause, Credit, CurrencyEvent, Environment, FactKind, Posting, StatedBalance, Time, UserId,
+};
 
 use super::{Account, Ledger, LedgerEntry, entries};
 use crate::storage::log::LoggedFact;
@@ -33,7 +35,7 @@ pub(crate) struct Mirrored {
 
 /// The key of its lot, if it is a currency event.
 pub(crate) fn currency_event_key(logged: &LoggedFact) -> Option<String> {
-    let News::Currency(event) = &logged.fact.news else { return None };
+    let FactKind::Currency(event) = &logged.fact.kind else { return None };
     Some(format!("{CURRENCY_EVENT_PREFIX}{}", event.transaction.as_ref().unwrap_or(&logged.id.0)))
 }
 

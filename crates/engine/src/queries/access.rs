@@ -8,19 +8,19 @@ use steadycat_store::Db;
 use crate::records::Answer;
 use crate::storage::erasures::erasures;
 use crate::storage::json;
-use crate::{Engine, Result};
+use crate::{Queries, Result};
 
 /// Not yet decoded, so that one damaged row cannot fail a batch of checks.
 pub struct StoredAnswer(Option<String>);
 
-impl Engine {
+impl Queries<'_> {
     /// Reads many at once, each by any alias.
     pub fn stored_answers(&self, users: &[UserId]) -> Result<Vec<StoredAnswer>> {
-        let answers = self.store.read(|db| answers(db, users))?;
+        let answers = self.database.read(|db| answers(db, users))?;
         Ok(users.iter().map(|user| StoredAnswer(answers.get(user.as_str()).cloned())).collect())
     }
 
-    /// `None` if the answer is out of date, and [`Engine::judge_access`] must be asked. It touches no database.
+    /// `None` if the answer is out of date, and [`Queries::judge_access`] must be asked. It touches no database.
     pub fn stored_access(&self, stored: &StoredAnswer, entitlement: &str, environment: Environment) -> Option<Access> {
         let settings = self.settings.read();
         let no_access = settings.config.policy.no_access(environment);

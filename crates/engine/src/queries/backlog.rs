@@ -7,7 +7,7 @@ use steadycat_store::Db;
 
 use crate::storage::log::{applied_through, indexed_through};
 use crate::storage::queue;
-use crate::{Engine, Result, Series};
+use crate::{Queries, Result, Series};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Backlog {
@@ -35,19 +35,19 @@ impl Backlog {
     }
 }
 
-impl Engine {
+impl Queries<'_> {
     pub fn backlog(&self, environment: Environment) -> Result<Backlog> {
-        self.store.snapshot(|db| Backlog::read(db, environment, self.now()))
+        self.database.snapshot(|db| Backlog::read(db, environment, self.now()))
     }
 
     /// The customers who await the clock or a review, up to `limit` of each.
     pub fn count_due_jobs(&self, limit: usize) -> Result<i64> {
         let count = |db: &mut Db, queue| db.count_due_jobs(queue, 0, self.now().millis(), limit);
-        Ok(self.store.read(|db| Ok(count(db, queue::CLOCK)? + count(db, queue::REVIEW)?))?)
+        Ok(self.database.read(|db| Ok(count(db, queue::CLOCK)? + count(db, queue::REVIEW)?))?)
     }
 
     /// The customers that the sweep goes over.
     pub fn count_scheduled_reads(&self) -> Result<i64> {
-        Ok(self.store.read(|db| db.count_jobs(queue::READ))?.0)
+        Ok(self.database.read(|db| db.count_jobs(queue::READ))?.0)
     }
 }

@@ -10,7 +10,7 @@ use steadycat_store::{CustomerId, CustomerRow};
 use crate::ledger::{Account, entries};
 use crate::records::{Record, WorkingSet};
 use crate::settings::Settings;
-use crate::{Engine, Error, LedgerEntry, Result};
+use crate::{Error, LedgerEntry, Queries, Result};
 
 /// Up to this size, compressed, a record is decoded in a fraction of a millisecond.
 const SMALL_RECORD_BYTES: usize = 4096;
@@ -47,10 +47,10 @@ impl CustomerView {
     }
 }
 
-impl Engine {
+impl Queries<'_> {
     /// Reads many customers at once, each by any alias.
     pub fn stored_customers(&self, users: &[UserId]) -> Result<Vec<Option<StoredCustomer>>> {
-        self.store.snapshot(|db| {
+        self.database.snapshot(|db| {
             // These answers carry a version, so they must be by the settings of the same moment.
             self.settings(db)?;
             let rows: HashMap<_, _> =
@@ -59,7 +59,7 @@ impl Engine {
         })
     }
 
-    /// It is quick, and touches no database. `None` if the customer is too large for that: ask [`Engine::customer`].
+    /// It is quick, and touches no database. `None` if the customer is too large for that: ask [`Queries::customer`].
     pub fn quick_view(
         &self,
         StoredCustomer(row): StoredCustomer,
@@ -79,7 +79,7 @@ impl Engine {
     }
 
     pub fn knows_any(&self, users: &[UserId]) -> Result<bool> {
-        Ok(!self.store.read(|db| db.customer_ids(users.iter().map(UserId::as_str).unique()))?.is_empty())
+        Ok(!self.database.read(|db| db.customer_ids(users.iter().map(UserId::as_str).unique()))?.is_empty())
     }
 
     /// Newest first. An unknown customer has none.
@@ -90,7 +90,7 @@ impl Engine {
         before: Option<i64>,
         limit: usize,
     ) -> Result<Vec<LedgerEntry>> {
-        self.store.snapshot(|db| {
+        self.database.snapshot(|db| {
             let Some((_, customer)) = db.customer_ids([user.as_str()])?.pop() else { return Ok(Vec::new()) };
             entries(db, Account { customer, environment }, before.unwrap_or(i64::MAX), limit)
         })

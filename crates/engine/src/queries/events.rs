@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use steadycat_core::{EventId, Fact, News, Time};
+use steadycat_core::{EventId, Fact, FactKind, Time};
 use steadycat_store::{Db, EventFilter, EventKey, FactRow, Seq};
 
 use crate::storage::hashes::event_key;
 use crate::storage::json;
 use crate::storage::log::{LoggedFact, find_event};
-use crate::{Engine, Flag, Outcome, Result, Resulting, storable};
+use crate::{Flag, Outcome, Queries, Result, Resulting, storable};
 
 const REDELIVERIES_SHOWN: usize = 50;
 
@@ -43,10 +43,10 @@ pub struct Redelivery {
     pub differing_body: Option<Vec<u8>>,
 }
 
-impl Engine {
+impl Queries<'_> {
     /// Newest first.
     pub fn events(&self, filter: EventFilter, before: Option<Seq>, limit: usize) -> Result<Vec<EventRecord>> {
-        self.store.snapshot(|db| {
+        self.database.snapshot(|db| {
             let rows = db.facts_before(before.unwrap_or(Seq(i64::MAX)), filter, limit)?;
             records(db, rows)
         })
@@ -58,7 +58,7 @@ impl Engine {
     }
 
     pub fn event(&self, id: &str) -> Result<Option<EventDetail>> {
-        self.store.snapshot(|db| {
+        self.database.snapshot(|db| {
             let Some(seq) = find_event(db, &EventId(storable(id)))? else { return Ok(None) };
             let body = db.bodies([seq])?.pop().map(|(_, body)| body.decompress()).transpose()?;
             let redeliveries = db.redeliveries(seq, REDELIVERIES_SHOWN)?.into_iter().map(|row| Redelivery {
@@ -87,7 +87,7 @@ pub(crate) fn records(db: &mut Db, rows: Vec<FactRow>) -> Result<Vec<EventRecord
         let unreadable = |error: crate::Error| Fact {
             at: None,
             users: Vec::new(),
-            news: News::Malformed { cause: error.to_string() },
+            kind: FactKind::Malformed { cause: error.to_string() },
         };
         EventRecord {
             seq: row.seq,

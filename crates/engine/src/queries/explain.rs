@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
-use steadycat_core::{Environment, EventId, News, PurchaseKey, UserId};
+use steadycat_core::{Environment, EventId, FactKind, PurchaseKey, UserId};
 use steadycat_store::CustomerId;
 
 use super::customers::view;
@@ -11,7 +11,7 @@ use super::events::records;
 use crate::ledger::{Account, entries};
 use crate::records::WorkingSet;
 use crate::recovery::CustomerCases;
-use crate::{CaseRecord, CustomerView, Engine, EventRecord, LedgerEntry, Result};
+use crate::{CaseRecord, CustomerView, EventRecord, LedgerEntry, Queries, Result};
 
 const LEDGER_ENTRIES_SHOWN: usize = 20;
 
@@ -27,7 +27,7 @@ pub struct Explanation {
     pub cases: Vec<CaseRecord>,
 }
 
-impl Engine {
+impl Queries<'_> {
     pub fn explain(&self, user: &UserId) -> Result<Option<Explanation>> {
         self.inspect(|state| {
             let Some(id) = state.find(user)? else { return Ok(None) };
@@ -43,14 +43,14 @@ impl Engine {
             let rows = state.db.facts(seqs.unique())?;
 
             let mut timeline = records(state.db, rows)?;
-            timeline.retain(|EventRecord { fact, .. }| match &fact.news {
+            timeline.retain(|EventRecord { fact, .. }| match &fact.kind {
                 _ if fact.parties().flatten().any(|user| own.contains(user)) => true,
-                News::Purchase(event) => held.contains(&event.key),
-                News::Transfer(_) => related.contains(&fact.users[0]),
+                FactKind::Purchase(event) => held.contains(&event.key),
+                FactKind::Transfer(_) => related.contains(&fact.users[0]),
                 _ => false,
             });
             timeline.sort_by_cached_key(|record| {
-                let change = if let News::Purchase(event) = &record.fact.news { Some(event.change) } else { None };
+                let change = if let FactKind::Purchase(event) = &record.fact.kind { Some(event.change) } else { None };
                 (record.fact.time(), change.is_none(), change, record.id.clone())
             });
             let ledger = entries(

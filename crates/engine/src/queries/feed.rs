@@ -10,7 +10,7 @@ use steadycat_store::{ChangeRow, CustomerId, Db};
 use super::customers::views;
 use crate::records::WorkingSet;
 use crate::storage::json;
-use crate::{CustomerView, Engine, Result};
+use crate::{CustomerView, Queries, Result};
 
 pub(crate) const PRUNED_THROUGH: &str = "changes_pruned_through";
 /// A page whose changes are all too minor to publish is followed by the next, up to this many.
@@ -59,7 +59,7 @@ impl FromStr for Cursor {
     }
 }
 
-impl Engine {
+impl Queries<'_> {
     /// Without a cursor it starts from the beginning. The reader has caught up when the cursor stays put.
     pub fn changes(&self, after: Option<Cursor>, limit: usize) -> Result<Result<FeedPage, BadCursor>> {
         self.inspect(|state| {

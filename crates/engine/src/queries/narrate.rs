@@ -1,7 +1,7 @@
 //! What a fact did, in words.
 
 use itertools::Itertools;
-use steadycat_core::{Drift, News, Observed, Reading, Reason, Renewal, Standing, Time, Trigger};
+use steadycat_core::{Drift, FactKind, Observed, Reading, Reason, Renewal, Standing, Time, Trigger};
 
 use crate::{EventRecord, Resulting};
 
@@ -18,13 +18,13 @@ pub fn moment(time: Time) -> String {
 }
 
 fn resulting(record: &EventRecord) -> String {
-    match (&record.resulting, &record.fact.news) {
+    match (&record.resulting, &record.fact.kind) {
         (Some(Resulting::Purchase { standing: state, .. }), _) => standing(state),
-        (Some(Resulting::Transfer { moved }), News::Transfer(transfer)) => {
+        (Some(Resulting::Transfer { moved }), FactKind::Transfer(transfer)) => {
             let route = format!("{} to {}", transfer.from.iter().format(", "), record.fact.users[0]);
             if moved.is_empty() { route } else { format!("{route}: moved {}", moved.iter().format(", ")) }
         }
-        (Some(Resulting::Read { active, drift }), News::Read(reading)) => {
+        (Some(Resulting::Read { active, drift }), FactKind::Read(reading)) => {
             let repeated = record.confirmed_at.map(|at| format!("; it said the same until {}", moment(at)));
             read(reading, active, drift) + &repeated.unwrap_or_default()
         }

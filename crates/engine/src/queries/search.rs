@@ -1,7 +1,7 @@
 //! Finds customers and events for an operator, at a cost that does not grow with the log.
 
 use itertools::Itertools;
-use steadycat_core::{Environment, News, UserId};
+use steadycat_core::{Environment, FactKind, UserId};
 use steadycat_store::{Db, EventFilter, FailureRow, Seq};
 
 use super::customers::views;
@@ -9,7 +9,7 @@ use super::events::records;
 use crate::storage::hashes::short_hash;
 use crate::storage::log::{LoggedFact, indexed_through};
 use crate::storage::series::{BLOCK, type_label};
-use crate::{CustomerView, Engine, EventRecord, Result, Series, storable};
+use crate::{CustomerView, EventRecord, Queries, Result, Series, storable};
 
 const MATCHES_BY_EMAIL: usize = 50;
 /// A page that has looked at this many blocks ends there, however short it is.
@@ -33,7 +33,7 @@ pub struct EventPage {
     pub next: Option<Seq>,
 }
 
-impl Engine {
+impl Queries<'_> {
     /// Each customer with that alias, email address or store transaction id.
     pub fn find_customers(&self, text: &str, environment: Environment) -> Result<Vec<CustomerView>> {
         let Some(wanted) = UserId::new(text.trim()) else { return Ok(Vec::new()) };
@@ -48,7 +48,7 @@ impl Engine {
             {
                 // Both the buyer and, if it has been transferred, whoever holds it now.
                 aliases.extend(fact.users.first().map(UserId::to_string));
-                if let News::Purchase(event) = fact.news {
+                if let FactKind::Purchase(event) = fact.kind {
                     ids.extend(state.find_purchase(&event.key)?.map(|(holder, _)| holder));
                 }
             }
@@ -64,7 +64,7 @@ impl Engine {
     pub fn search_events(&self, search: &EventSearch, before: Option<Seq>, limit: usize) -> Result<EventPage> {
         let among = if search.outcome.as_deref() == Some("failed") { EventFilter::Failed } else { search.among };
         if among == EventFilter::All {
-            return self.store.snapshot(|db| search.in_blocks(db, before, limit));
+            return self.database.snapshot(|db| search.in_blocks(db, before, limit));
         }
         let mut records = self.events(among, before, limit)?;
         let next = records.get(limit - 1).map(|last| last.seq);
@@ -74,7 +74,7 @@ impl Engine {
 
     /// The commonest cause first.
     pub fn failures_by_cause(&self) -> Result<Vec<FailureGroup>> {
-        Ok(self.store.read(|db| db.failures_by_cause(FAILURES_GROUPED))?)
+        Ok(self.database.read(|db| db.failures_by_cause(FAILURES_GROUPED))?)
     }
 }
 

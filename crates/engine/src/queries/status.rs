@@ -7,7 +7,7 @@ use steadycat_store::{Db, EventCount};
 use crate::storage::event_counts::{DRIFT, READ};
 use crate::storage::log::applied_through;
 use crate::storage::queue;
-use crate::{Engine, Result, Skip};
+use crate::{Queries, Result, Skip};
 
 /// `accepted + duplicates = processed + skipped + failed + pending`, but for events that are being reprocessed.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -30,14 +30,14 @@ pub struct Status {
     pub drift_by_kind: BTreeMap<String, i64>,
 }
 
-impl Engine {
+impl Queries<'_> {
     /// By type, outcome and reason.
     pub fn event_counts(&self) -> Result<Vec<EventCount>> {
-        Ok(self.store.read(Db::event_counts)?.into_iter().filter(|count| !count.type_name.is_empty()).collect())
+        Ok(self.database.read(Db::event_counts)?.into_iter().filter(|count| !count.type_name.is_empty()).collect())
     }
 
     pub fn status(&self) -> Result<Status> {
-        self.store.snapshot(|db| {
+        self.database.snapshot(|db| {
             let mut status = Status { flagged: db.count_flags()?.into_iter().collect(), ..Status::default() };
             for EventCount { outcome, reason, count, .. } in db.event_counts()? {
                 match outcome.as_str() {

@@ -59,12 +59,12 @@ impl Engine {
             let value = work(&mut state)?;
             Ok((value, state.finish()?))
         };
-        self.store.update(prepare, |db, (value, writes)| writes.save(db).map(|()| value))
+        self.database.update(prepare, |db, (value, writes)| writes.save(db).map(|()| value))
     }
 
     /// Whatever `work` changes is dropped.
     pub(crate) fn inspect<T>(&self, work: impl FnOnce(&mut WorkingSet<'_>) -> Result<T>) -> Result<T> {
-        self.store.snapshot(|db| work(&mut self.working_set(db)?))
+        self.database.snapshot(|db| work(&mut self.working_set(db)?))
     }
 }
 
@@ -237,8 +237,8 @@ impl<'db> WorkingSet<'db> {
 
     /// Gives the customer a new version in that environment, and a place in the feed.
     pub fn publish(&mut self, id: CustomerId, environment: Environment, importance: Importance) -> Result<()> {
-        let news = &mut self.record_mut(id)?.news[environment as usize];
-        *news = Some(importance).max(*news);
+        let pending = &mut self.record_mut(id)?.unpublished[environment as usize];
+        *pending = Some(importance).max(*pending);
         Ok(())
     }
 
@@ -273,13 +273,13 @@ impl<'db> WorkingSet<'db> {
 
     pub fn merge(&mut self, absorbed: CustomerId, survivor: CustomerId) -> Result<()> {
         self.load_archives([absorbed])?;
-        let Record { head, archive, news, .. } = *self.records.remove(&absorbed).ok_or(Error::DamagedState)?;
+        let Record { head, archive, unpublished, .. } = *self.records.remove(&absorbed).ok_or(Error::DamagedState)?;
         self.survivors.insert(absorbed, survivor);
         self.writes.merges.push((absorbed, survivor));
         for alias in head.state().customer.identity.aliases() {
             self.point_alias(alias, Some(survivor));
         }
-        for (environment, importance) in Environment::ALL.into_iter().zip(news) {
+        for (environment, importance) in Environment::ALL.into_iter().zip(unpublished) {
             importance.map_or(Ok(()), |importance| self.publish(survivor, environment, importance))?;
         }
         for (day, mut part) in std::iter::once((0, head)).chain(archive) {

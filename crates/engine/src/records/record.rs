@@ -25,7 +25,7 @@ pub(crate) struct Record {
     /// The answer is to be judged again, although no fact has changed it.
     pub(super) needs_answer: bool,
     /// By environment, whether the feed is to be told.
-    pub(super) news: [Option<Importance>; 2],
+    pub(super) unpublished: [Option<Importance>; 2],
 }
 
 #[derive(Default)]
@@ -44,9 +44,9 @@ pub(crate) enum Importance {
 
 impl Record {
     pub(super) fn new(id: CustomerId) -> Self {
-        let (archive, versions, columns, news) = Default::default();
+        let (archive, versions, columns, unpublished) = Default::default();
         let head = Part::empty(PartId::new(id, 0));
-        Self { id, head, archive, has_whole_archive: true, versions, columns, needs_answer: true, news }
+        Self { id, head, archive, has_whole_archive: true, versions, columns, needs_answer: true, unpublished }
     }
 
     /// The row of a customer who has nothing, not even an answer.
@@ -135,7 +135,7 @@ impl Record {
 
     /// Whether the feed is to be told anything.
     pub(super) fn has_news(&self) -> bool {
-        self.news.iter().any(Option::is_some)
+        self.unpublished.iter().any(Option::is_some)
     }
 
     /// Adds whatever has changed to `writes`. What is published gets `version`.
@@ -153,7 +153,7 @@ impl Record {
             }
         }
         for environment in Environment::ALL {
-            if self.news[environment as usize].is_some() {
+            if self.unpublished[environment as usize].is_some() {
                 self.versions[environment as usize] = version;
             }
             if self.is_worth_publishing(environment, holdings.as_ref())? {
@@ -204,7 +204,7 @@ impl Record {
     }
 
     fn is_worth_publishing(&mut self, environment: Environment, holdings: Option<&[Holdings; 2]>) -> Result<bool> {
-        let importance = self.news[environment as usize];
+        let importance = self.unpublished[environment as usize];
         let Some(holdings) = holdings.filter(|_| importance == Some(Importance::Minor)) else {
             return Ok(importance.is_some());
         };

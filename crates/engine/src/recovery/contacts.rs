@@ -13,7 +13,7 @@ use super::CustomerCases;
 use crate::storage::erasures::erasures;
 use crate::storage::json;
 use crate::storage::log::indexed_through;
-use crate::{Engine, Result, SuppressionKey};
+use crate::{Recovery, Result, SuppressionKey};
 
 const ATTRIBUTES: [&str; 4] = ["$email", "$displayName", "$apnsTokens", "$fcmTokens"];
 const COUNTRY: &str = "country_code";
@@ -138,7 +138,7 @@ impl CustomerCases {
     }
 }
 
-impl Engine {
+impl Recovery<'_> {
     /// Replaces what the app has said. The customer need not be known yet.
     pub fn set_contact(&self, user: &UserId, contact: AppContact) -> Result<()> {
         self.update_contact(user, |stored| stored.app = Some((self.now(), contact)))
@@ -153,17 +153,17 @@ impl Engine {
     }
 
     pub fn suppress(&self, keys: &[SuppressionKey], reason: &str) -> Result<()> {
-        Ok(self.store.write(Lock::State, |db| {
+        Ok(self.database.write(Lock::State, |db| {
             db.suppress(keys.iter().map(|key| key.0.as_str()).unique(), reason, self.now().millis())
         })?)
     }
 
     pub fn unsuppress(&self, keys: &[SuppressionKey]) -> Result<()> {
-        Ok(self.store.write(Lock::State, |db| db.unsuppress(keys.iter().map(|key| key.0.as_str()).unique()))?)
+        Ok(self.database.write(Lock::State, |db| db.unsuppress(keys.iter().map(|key| key.0.as_str()).unique()))?)
     }
 
     fn update_contact(&self, user: &UserId, update: impl FnOnce(&mut Stored)) -> Result<()> {
-        self.store.write(Lock::State, |db| {
+        self.database.write(Lock::State, |db| {
             if erasures(db, [user])?.values().any(|erasure| erasure.returned_at.is_none()) {
                 return Ok(());
             }

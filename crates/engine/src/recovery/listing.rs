@@ -4,7 +4,7 @@ use steadycat_core::{Environment, UserId};
 use steadycat_store::CaseRow;
 
 use super::{Contact, CustomerCases, Message};
-use crate::{Engine, Result};
+use crate::{Recovery, Result};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct AddressedMessage {
@@ -13,7 +13,7 @@ pub struct AddressedMessage {
     pub message: Message,
 }
 
-impl Engine {
+impl Recovery<'_> {
     pub fn contact(&self, user: &UserId) -> Result<Contact> {
         self.inspect(|state| {
             CustomerCases::of_user(state, user)?.map_or(Ok(Contact::default()), |it| it.contact(state.db))
@@ -23,13 +23,13 @@ impl Engine {
     /// Newest first.
     pub fn latest_messages(&self, environment: Environment, limit: usize) -> Result<Vec<AddressedMessage>> {
         let rows =
-            self.store.read(|db| db.latest_messages(environment.into(), self.now().millis(), limit))?.into_iter();
+            self.database.read(|db| db.latest_messages(environment.into(), self.now().millis(), limit))?.into_iter();
         rows.map(|row| Ok(AddressedMessage { customer: row.alias, kind: row.kind, message: Message::of(row.message)? }))
             .collect()
     }
 
     /// Of both environments, as they were last reviewed, in the order of their ids.
     pub fn cases_after(&self, id: &str, limit: usize) -> Result<Vec<CaseRow>> {
-        Ok(self.store.read(|db| db.cases_after(id, limit))?)
+        Ok(self.database.read(|db| db.cases_after(id, limit))?)
     }
 }

@@ -25,7 +25,7 @@ pub use self::review::Reviewed;
 pub use self::sending::{Dispatch, Reach, Recipient};
 pub(crate) use self::writes::CaseWrites;
 use crate::storage::{json, queue};
-use crate::{Engine, Result};
+use crate::{Recovery, Result};
 
 const SWITCHES: &str = "recovery";
 /// The step that tells the webhook channel that a case is over.
@@ -105,17 +105,17 @@ fn message_id(case_id: &str, step: &str) -> String {
     format!("{case_id}.{step}")
 }
 
-impl Engine {
+impl Recovery<'_> {
     pub fn is_paused(&self) -> Result<bool> {
-        Ok(self.note::<Switches>(SWITCHES)?.paused)
+        Ok(self.value::<Switches>(SWITCHES)?.paused)
     }
 
     /// Stops or resumes all sending, on every replica.
     pub fn set_paused(&self, paused: bool) -> Result<()> {
-        self.update_note(SWITCHES, |switches: &mut Switches| switches.paused = paused)?;
+        self.update_value(SWITCHES, |switches: &mut Switches| switches.paused = paused)?;
         let now = self.now();
         Ok(self
-            .store
+            .database
             .write(Lock::State, |db| db.hasten_jobs(queue::REVIEW, (now + PAUSED_RECHECK).millis(), now.millis()))?)
     }
 
@@ -158,7 +158,7 @@ impl Engine {
 
     /// Returns whether the customer has such an in-app message.
     pub fn dismiss(&self, user: &UserId, id: &str) -> Result<bool> {
-        self.store.write(Lock::State, |db| {
+        self.database.write(Lock::State, |db| {
             let theirs = CustomerCases::of_user(&mut self.working_set(db)?, user)?;
             for record in theirs.into_iter().flat_map(|theirs| theirs.cases) {
                 let mut shown = record.messages.into_iter().filter(|it| it.was_shown_in_app());

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use steadycat_core::{Arm, CaseKind, Sample, Time};
 
-use crate::{Engine, Result};
+use crate::{Recovery, Result};
 
 const WEEK: Duration = Duration::from_hours(7 * 24);
 /// The first Monday of 1970.
@@ -32,11 +32,11 @@ pub struct Cohort {
     pub holdout: Sample,
 }
 
-impl Engine {
+impl Recovery<'_> {
     pub fn experiments(&self) -> Result<Vec<Experiment>> {
         let (window, now) = (self.config().recovery.lost_after, self.now());
         let mut groups: BTreeMap<(CaseKind, i64), BTreeMap<i64, Cohort>> = BTreeMap::new();
-        for row in self.store.read(|db| db.cohorts(FIRST_WEEK_MS, window.as_millis() as i64))? {
+        for row in self.database.read(|db| db.cohorts(FIRST_WEEK_MS, window.as_millis() as i64))? {
             let Ok(kind) = row.kind.parse() else { continue };
             let week = Time::from_millis(FIRST_WEEK_MS + row.week * WEEK.as_millis() as i64);
             let empty = Cohort {

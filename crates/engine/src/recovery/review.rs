@@ -15,8 +15,8 @@ use super::{
 };
 use crate::records::WorkingSet;
 use crate::storage::log::{LoggedFact, unapplied};
-use crate::storage::{notes, queue};
-use crate::{Config, Engine, Error, Result, Suppressible};
+use crate::storage::{key_values, queue};
+use crate::{Config, Error, Recovery, Result, Suppressible};
 
 /// Few enough that a review never keeps events from being applied for long.
 const CUSTOMERS_AT_ONCE: usize = 128;
@@ -32,18 +32,18 @@ const MOST_UNAPPLIED: usize = 2000;
 pub struct Reviewed {
     pub customers: usize,
     pub dispatches: Vec<Dispatch>,
-    /// Those with a message that waits only for a fresh read of RevenueCat, and then for [`Engine::review_after_read`].
+    /// Those with a message that waits only for a fresh read of RevenueCat, and then for [`Recovery::review_after_read`].
     pub to_read: Vec<UserId>,
 }
 
-impl Engine {
+impl Recovery<'_> {
     /// Reviews some of the customers who are due.
     pub fn review_due(&self, reach: &dyn Reach) -> Result<Reviewed> {
         let due = |db: &mut Db| {
             let jobs = db.due_jobs(queue::REVIEW, 0, self.now().millis(), CUSTOMERS_AT_ONCE)?;
             Ok(jobs.iter().map(|job| CustomerId(job.subject)).collect_vec())
         };
-        if self.store.read(due)?.is_empty() {
+        if self.database.read(due)?.is_empty() {
             return Ok(Reviewed::default());
         }
         self.review(due, reach, self.own.reread_every.is_none())
@@ -60,12 +60,12 @@ impl Engine {
         is_fresh: bool,
     ) -> Result<Reviewed> {
         let prepare = |db: &mut Db| {
-            let (ids, is_paused) = (choose(db)?, notes::read::<Switches>(db, SWITCHES)?.paused);
+            let (ids, is_paused) = (choose(db)?, key_values::read::<Switches>(db, SWITCHES)?.paused);
             let (state, (writes, reviewed, next_at, contact, awaiting)) = (self.working_set(db)?, Default::default());
             let own = &self.own;
             Review { state, own, reach, is_fresh, is_paused, writes, reviewed, next_at, contact, awaiting }.run(&ids)
         };
-        self.store.update(prepare, |db, (writes, reviewed)| writes.save(db).map(|()| reviewed))
+        self.database.update(prepare, |db, (writes, reviewed)| writes.save(db).map(|()| reviewed))
     }
 }
 

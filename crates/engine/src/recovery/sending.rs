@@ -6,7 +6,7 @@ use steadycat_store::Lock;
 
 use super::{CaseWrites, Contact, Message};
 use crate::storage::queue;
-use crate::{Engine, Result, Suppressible, SuppressionKey};
+use crate::{Recovery, Result, Suppressible, SuppressionKey};
 
 /// Knows the channels: which are set up, and what each takes for an address.
 pub trait Reach {
@@ -52,12 +52,12 @@ pub struct Dispatch {
     pub(super) message: Message,
 }
 
-impl Engine {
+impl Recovery<'_> {
     pub fn record_sent(&self, dispatch: &Dispatch, result: &SendResult) -> Result<()> {
         let (now, Dispatch { case_id, case, message, recipient, .. }) = (self.now(), dispatch);
         let (status, wait) = MessageStatus::after(result, message.channel, message.attempts as usize);
         let settled = Message { status, reason: result.cause().map(Into::into), at: now + wait, ..message.clone() };
-        self.store.write(Lock::State, |db| {
+        self.database.write(Lock::State, |db| {
             let before: Vec<_> = db.messages([case_id.as_str()])?.into_iter().map(Message::of).try_collect()?;
             // The rows are gone if the customer was erased meanwhile.
             if !before.is_empty() {

@@ -8,11 +8,11 @@ use steadycat_store::{Db, Seq};
 
 use super::{Config, Version};
 use crate::Result;
-use crate::storage::notes;
+use crate::storage::key_values;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct RecoveryNote {
+struct RecoveryValue {
     added_at: BTreeMap<CaseKind, BTreeMap<String, Time>>,
 }
 
@@ -23,8 +23,8 @@ pub(super) fn applied_through(db: &mut Db) -> Result<Seq> {
 
 /// When each currency and each step of a campaign came into use.
 pub(super) fn settings(db: &mut Db) -> Result<Version> {
-    let set_up_at: BTreeMap<String, Time> = notes::read(db, "currencies_set_up_at")?;
-    let recovery: RecoveryNote = notes::read(db, "recovery")?;
+    let set_up_at: BTreeMap<String, Time> = key_values::read(db, "currencies_set_up_at")?;
+    let recovery: RecoveryValue = key_values::read(db, "recovery")?;
     let history = |(name, added_at)| (name, StepHistory { added_at, retimed: None });
     let steps = recovery.added_at.into_iter().map(|(kind, steps)| (kind, steps.into_iter().map(history).collect()));
     let currencies = set_up_at.keys().map(|code| (code.clone(), Currency::default())).collect();

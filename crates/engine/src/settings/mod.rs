@@ -18,7 +18,7 @@ use crate::storage::hashes::short_hash;
 use crate::storage::json;
 use crate::{Engine, Error, Result};
 
-/// What a process was started with. Only [`Engine::adopt_settings`] puts it in force.
+/// What a process was started with. Only [`Upkeep::adopt_settings`] puts it in force.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Config {
     pub policy: Policy,
@@ -28,13 +28,13 @@ pub struct Config {
     pub currencies: BTreeMap<String, Currency>,
     /// Consumables that are meant to grant nothing.
     pub no_credits: BTreeSet<String>,
-    pub recovery: Recovery,
+    pub recovery: RecoveryConfig,
     #[serde(skip)]
     pub local: LocalConfig,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Recovery {
+pub struct RecoveryConfig {
     pub campaigns: BTreeMap<CaseKind, Campaign>,
     pub policy: ContactPolicy,
     /// How long a case stays open once access has ended. The report counts recoveries within as long of the opening.
@@ -42,7 +42,7 @@ pub struct Recovery {
     pub dry_run: bool,
 }
 
-impl Default for Recovery {
+impl Default for RecoveryConfig {
     fn default() -> Self {
         Self {
             campaigns: BTreeMap::new(),

@@ -4,26 +4,26 @@ use steadycat_store::Lock;
 
 use crate::{Engine, Error, Result};
 
-const NOTE: &str = "project";
+const KEY: &str = "project";
 
 impl Engine {
     /// Fails if this process reads another project than the database's.
     pub(crate) fn check_project(&self) -> Result<()> {
-        self.store.snapshot(|db| self.compare_project(db.note(NOTE)?))
+        self.database.snapshot(|db| self.compare_project(db.value(KEY)?))
     }
 
     /// Records this process's project as the database's, unless it has one. Call it before any read.
     pub fn claim_project(&self) -> Result<()> {
         let Some(project) = &self.own.local.project else { return Ok(()) };
-        self.store.write(Lock::Notes, |db| match db.note(NOTE)? {
-            None => Ok(db.set_note(NOTE, project)?),
+        self.database.write(Lock::KeyValues, |db| match db.value(KEY)? {
+            None => Ok(db.set_value(KEY, project)?),
             recorded => self.compare_project(recorded),
         })
     }
 
     /// For a project id that was mistyped.
     pub fn change_project(&self, project: &str) -> Result<()> {
-        Ok(self.store.write(Lock::Notes, |db| db.set_note(NOTE, project))?)
+        Ok(self.database.write(Lock::KeyValues, |db| db.set_value(KEY, project))?)
     }
 
     fn compare_project(&self, recorded: Option<String>) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Facts as the log holds them, and how far its readers have come.
 
 use foldhash::HashMap;
-use steadycat_core::{Confirmation, EventId, Fact, Heard, News, Time, Trigger};
+use steadycat_core::{Confirmation, EventId, Fact, FactKind, Heard, Time, Trigger};
 use steadycat_store::{ConfirmationRow, Db, FactRow, Seq};
 
 use super::hashes::event_key;
@@ -84,13 +84,13 @@ impl LoggedFact {
     }
 
     pub fn is_read(&self) -> bool {
-        matches!(self.fact.news, News::Read(_))
+        matches!(self.fact.kind, FactKind::Read(_))
     }
 
     /// Whether it is old news that was loaded in bulk, from a file or from the API.
     pub fn is_history(&self) -> bool {
         self.source == Source::Import
-            || matches!(&self.fact.news, News::Read(reading) if reading.trigger == Trigger::Import)
+            || matches!(&self.fact.kind, FactKind::Read(reading) if reading.trigger == Trigger::Import)
     }
 
     pub fn heard(&self) -> Heard<'_> {

@@ -139,12 +139,12 @@ impl Counts {
 
 impl Engine {
     pub fn add_counts(&self, counts: &Counts) -> Result<()> {
-        if counts.0.is_empty() { Ok(()) } else { self.store.write(Lock::Notes, |db| counts.save(db)) }
+        if counts.0.is_empty() { Ok(()) } else { self.database.write(Lock::KeyValues, |db| counts.save(db)) }
     }
 
     /// By label, since the database was made.
     pub fn totals(&self, series: Series) -> Result<BTreeMap<String, i64>> {
-        self.store.snapshot(|db| series.totals(db))
+        self.database.snapshot(|db| series.totals(db))
     }
 
     /// The start and the counts of each of the latest `steps`, the last of which is still running.
@@ -154,7 +154,7 @@ impl Engine {
         let start = end - step * steps as u32;
         let mut history: Vec<_> = (0..steps).map(|index| (start + step * index as u32, BTreeMap::new())).collect();
         let (slots, width) = (series.slot(start)..series.slot(end), step_millis / series.slot_millis());
-        for point in self.store.read(|db| db.points(&series.to_string(), slots.clone(), width))? {
+        for point in self.database.read(|db| db.points(&series.to_string(), slots.clone(), width))? {
             history[point.slot as usize].1.insert(point.label, point.count);
         }
         Ok(history)
@@ -163,6 +163,6 @@ impl Engine {
     pub fn prune_series(&self) -> Result<()> {
         let before = self.now() - MINUTES_KEPT;
         let prune = |db: &mut Db, series: Series| db.delete_points_before(&series.to_string(), series.slot(before));
-        Ok(self.store.write(Lock::State, |db| Series::BY_THE_MINUTE.into_iter().try_for_each(|it| prune(db, it)))?)
+        Ok(self.database.write(Lock::State, |db| Series::BY_THE_MINUTE.into_iter().try_for_each(|it| prune(db, it)))?)
     }
 }

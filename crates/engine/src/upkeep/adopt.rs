@@ -10,17 +10,17 @@ use crate::jobs::request_republishing;
 use crate::settings::{Settings, Version};
 use crate::storage::log::{LoggedFact, applied_after};
 use crate::storage::{json, queue};
-use crate::{Config, Engine, Error, Result};
+use crate::{Config, Error, Result, Upkeep};
 
 const FACTS_AT_ONCE: usize = 4000;
 
-impl Engine {
+impl Upkeep<'_> {
     /// Stores this process's settings as a new version, if they differ from the latest. With no settings file, those
     /// that are stored stay.
     pub fn adopt_settings(&self) -> Result<()> {
         let mut filed = Seq(0);
         // The first currency needs the reports of all earlier payments. Other work goes on between pages.
-        while !self.store.write(Lock::State, |db| {
+        while !self.database.write(Lock::State, |db| {
             let settings = self.settings(db)?;
             let Some(version) = self.next_version(db, &settings)? else { return Ok(true) };
             let is_first_currency = !settings.keeps_reports() && !version.config.currencies.is_empty();
@@ -29,7 +29,7 @@ impl Engine {
             }
             self.store_version(db, &settings, &version).map(|()| true)
         })? {}
-        self.store.snapshot(|db| self.settings(db))?;
+        self.database.snapshot(|db| self.settings(db))?;
         self.credit_after_upgrade()
     }
 

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use steadycat_core::{Environment, Fact, News, Observed, Renaming, UserId};
+use steadycat_core::{Environment, Fact, FactKind, Observed, Renaming, UserId};
 use steadycat_store::{Compressed, CustomerId, Db, ErasureRow, EventFilter, FactRow, Lock, PartId, Seq};
 
 use crate::ledger::{OPENING_PREFIX, opening_key};
@@ -17,13 +17,13 @@ use crate::recovery::CaseWrites;
 use crate::storage::erasures::{erasure_key, erasures};
 use crate::storage::log::{LoggedFact, unapplied};
 use crate::storage::{json, queue};
-use crate::{Engine, Result, Resulting};
+use crate::{Result, Resulting, Upkeep};
 
-impl Engine {
+impl Upkeep<'_> {
     /// Under all their aliases, in both environments. Returns whether anything is, or ever was, known of the id.
     pub fn erase(&self, user: &UserId) -> Result<bool> {
         self.apply_pending()?;
-        self.store.write(Lock::State, |db| db.erasing(|db| self.erase_now(db, user)))
+        self.database.write(Lock::State, |db| db.erasing(|db| self.erase_now(db, user)))
     }
 
     fn erase_now(&self, db: &mut Db, user: &UserId) -> Result<bool> {
@@ -153,9 +153,9 @@ impl Connected {
             for row in state.db.facts(mentions.into_iter().map(|(_, seq)| seq).unique())? {
                 let mut fact = LoggedFact::decode(&row)?.fact;
                 named.extend(fact.ids_mut().into_iter().map(|id| id.clone()));
-                match &fact.news {
-                    News::Purchase(event) => keys.extend([event.key.clone()]),
-                    News::Read(reading) => keys.extend(reading.observed.iter().map(Observed::key)),
+                match &fact.kind {
+                    FactKind::Purchase(event) => keys.extend([event.key.clone()]),
+                    FactKind::Read(reading) => keys.extend(reading.observed.iter().map(Observed::key)),
                     _ => {}
                 }
                 connected.facts.insert(row.seq, row);

@@ -13,7 +13,7 @@ use crate::storage::hashes::short_hash;
 use crate::storage::json;
 use crate::storage::log::{INDEXED, LoggedFact, applied_after, applied_through, indexed_through};
 use crate::storage::series::{BLOCK, type_label};
-use crate::{Counts, Engine, LATENCY_BOUNDS_MS, Outcome, Result, Resulting, Series, Source};
+use crate::{Counts, LATENCY_BOUNDS_MS, Outcome, Result, Resulting, Series, Source, Upkeep};
 
 const DRIFT_OF_ACCESS: [DriftKind; 3] = [DriftKind::MissingAccess, DriftKind::ExcessAccess, DriftKind::WrongExpiry];
 const PAGE: usize = 2000;
@@ -28,13 +28,13 @@ struct Entries {
     contacts: Vec<ContactRow>,
 }
 
-impl Engine {
+impl Upkeep<'_> {
     /// Indexes a page of the applied facts. Returns whether more may be waiting.
     pub fn index_events(&self) -> Result<bool> {
-        if self.store.read(|db| Ok(indexed_through(db)? >= applied_through(db)?))? {
+        if self.database.read(|db| Ok(indexed_through(db)? >= applied_through(db)?))? {
             return Ok(false);
         }
-        self.store.update(next_entries, |db, entries| {
+        self.database.update(next_entries, |db, entries| {
             entries.through.map_or(Ok(()), |through| db.set_cursor(INDEXED, through.0))?;
             db.save_contacts(&entries.contacts)?;
             db.add_transaction_ids(entries.transactions)?;

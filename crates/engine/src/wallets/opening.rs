@@ -7,7 +7,7 @@ use steadycat_store::{Lock, PartId};
 use crate::ledger::{Crediting, Ledger, opening_key};
 use crate::records::WorkingSet;
 use crate::storage::erasures::erasures;
-use crate::{Engine, Result};
+use crate::{Result, Wallets};
 
 const PAGE: usize = 5000;
 
@@ -33,7 +33,7 @@ impl OpeningBalance {
     }
 }
 
-impl Engine {
+impl Wallets<'_> {
     /// Loads all in one commit, or none. Each id has one opening balance of a currency, so it is safe to run again.
     pub fn open_balances(&self, balances: &[OpeningBalance]) -> Result<Opened> {
         let mut conflicts = Vec::new();
@@ -48,15 +48,15 @@ impl Engine {
         // An erased id's opening balance is kept under a pseudonym, where it would not be recognised.
         let mut due = Vec::new();
         for page in balances.chunks(PAGE) {
-            let erased = self.store.read(|db| erasures(db, page.iter().map(|balance| &balance.user)))?;
-            let known = self.store.read(|db| db.customer_ids(page.iter().map(|it| it.user.as_str()).unique()))?;
+            let erased = self.database.read(|db| erasures(db, page.iter().map(|balance| &balance.user)))?;
+            let known = self.database.read(|db| db.customer_ids(page.iter().map(|it| it.user.as_str()).unique()))?;
             let known: foldhash::HashSet<_> = known.iter().map(|(alias, _)| alias.as_str()).collect();
             // A balance of zero also says that a customer's earlier purchases are accounted for.
             let matters = |balance: &&OpeningBalance| balance.amount != 0 || known.contains(balance.user.as_str());
             due.extend(page.iter().filter(matters).filter(|balance| !erased.contains_key(&balance.user)));
         }
         self.introduce(due.iter().map(|balance| &balance.user))?;
-        self.store.write(Lock::State, |db| {
+        self.database.write(Lock::State, |db| {
             let mut new = 0;
             for page in due.chunks(PAGE) {
                 let mut state = self.working_set(db)?;

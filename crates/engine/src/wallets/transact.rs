@@ -10,7 +10,7 @@ use steadycat_core::{
 
 use crate::apply::mark_balances;
 use crate::ledger::{Account, BalanceRead, Crediting, Ledger, Made};
-use crate::{Engine, Result};
+use crate::{Result, Wallets};
 
 #[derive(Debug, Clone)]
 pub struct Request {
@@ -54,7 +54,7 @@ fn transaction_id(alias: &UserId, idempotency_key: &str) -> String {
     format!("txn_{}", hex::encode(&digest[..16]))
 }
 
-impl Engine {
+impl Wallets<'_> {
     /// Applies requests in currencies that are kept here, each whole or not at all, in one durable commit.
     pub fn transact(&self, requests: &[Request]) -> Result<Vec<Answer>> {
         let gifts = requests.iter().filter(|request| request.adjustments.values().all(|&change| change > 0));

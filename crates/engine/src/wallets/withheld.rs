@@ -1,20 +1,20 @@
 //! Payments whose credits are withheld: their product is not mapped, or it is in doubt whether they were made.
 
 use itertools::Itertools;
-use steadycat_core::{EventId, Fact, News, payments, subscriptions_in_doubt};
+use steadycat_core::{EventId, Fact, FactKind, payments, subscriptions_in_doubt};
 use steadycat_store::{Db, Lock, WithheldCount, WithheldRow};
 
 use crate::apply::derive;
 use crate::ledger::Crediting;
 use crate::records::{count_withheld, is_unmapped};
 use crate::storage::log::LoggedFact;
-use crate::{Delivery, Engine, Result};
+use crate::{Delivery, Result, Wallets};
 
 const PAGE: usize = 500;
 
-impl Engine {
+impl Wallets<'_> {
     pub fn withheld_counts(&self) -> Result<Vec<WithheldCount>> {
-        self.store.snapshot(|db| {
+        self.database.snapshot(|db| {
             let settings = self.settings(db)?;
             count_withheld(db, &settings)
         })
@@ -22,14 +22,14 @@ impl Engine {
 
     /// In the order of their keys.
     pub fn withheld(&self, after: &str, limit: usize) -> Result<Vec<WithheldRow>> {
-        Ok(self.store.read(|db| db.withheld_after(after, limit))?)
+        Ok(self.database.read(|db| db.withheld_after(after, limit))?)
     }
 
     /// Credits, by the current settings, every payment that was withheld for want of a mapping and now has one.
     /// Returns how many are no longer withheld.
     pub fn credit_withheld(&self) -> Result<usize> {
         let (mut after, mut credited) = (String::new(), 0);
-        while let Some((last, count)) = self.store.write(Lock::State, |db| self.credit_withheld_after(db, &after))? {
+        while let Some((last, count)) = self.database.write(Lock::State, |db| self.credit_withheld_after(db, &after))? {
             (after, credited) = (last, credited + count);
         }
         Ok(credited)
@@ -52,7 +52,9 @@ impl Engine {
 
     /// RevenueCat's ids of the subscriptions in a read whose transactions may show a payment that we have not credited.
     pub fn subscriptions_in_doubt(&self, read: &Fact) -> Result<Vec<String>> {
-        let (News::Read(reading), known) = (&read.news, self.settings.read().clone()) else { return Ok(Vec::new()) };
+        let (FactKind::Read(reading), known) = (&read.kind, self.settings.read().clone()) else {
+            return Ok(Vec::new());
+        };
         let (Some(current), Some(since)) = (known.currencies.0.last(), known.currencies.first_set_up_at()) else {
             return Ok(Vec::new());
         };

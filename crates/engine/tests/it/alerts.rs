@@ -17,9 +17,9 @@ impl Harness {
     pub fn changes_at(&self, millis: i64) -> String {
         self.set_clock(millis);
         self.index_all();
-        while self.follow_clock().unwrap() {}
+        while self.jobs().follow_clock().unwrap() {}
         let change = |alert: Alert| format!("{}{}", if alert.resolved_at.is_some() { '-' } else { '+' }, alert.kind);
-        self.check_alerts(&["slack"]).unwrap().into_iter().map(change).collect()
+        self.upkeep().check_alerts(&["slack"]).unwrap().into_iter().map(change).collect()
     }
 
     fn count(&self, series: Series, label: &str, times: usize) {
@@ -88,7 +88,7 @@ fn thirty_quiet_but_healthy_days_of_a_small_app_raise_nothing_and_its_silent_ren
     assert!((150..600).contains(&delivered), "{delivered}");
     let changes = (1..=48).map(|hour| harness.changes_at(START + 30 * DAY_MS + hour * HOUR_MS));
     assert_eq!(changes.collect::<String>(), "+volume_dropped");
-    assert!(harness.alerts().unwrap().firing[0].evidence.contains("renewals"));
+    assert!(harness.upkeep().alerts().unwrap().firing[0].evidence.contains("renewals"));
 }
 
 fn each_trouble_fires_once_and_resolves(database: &TestDatabase) {
@@ -110,9 +110,9 @@ fn each_trouble_fires_once_and_resolves(database: &TestDatabase) {
     harness.count(Series::Authentic, "", 1);
     assert_eq!(after(0), "-webhooks_rejected");
 
-    harness.note_key_health(Some(Time::from_millis(START)), Some(harness.now())).unwrap();
+    harness.upkeep().note_key_health(Some(Time::from_millis(START)), Some(harness.now())).unwrap();
     assert_eq!(after(1), "+revenuecat_key_rejected");
-    harness.note_key_health(Some(harness.now()), None).unwrap();
+    harness.upkeep().note_key_health(Some(harness.now()), None).unwrap();
     assert_eq!(after(1), "-revenuecat_key_rejected");
 
     harness.count(Series::Rejections, "wrong-key", 30);
@@ -131,14 +131,14 @@ fn two_replicas_send_each_notice_once_and_in_order(database: &TestDatabase) {
     replicas[0].store([&purchase("held up", "A")]);
     let check = |minutes| replicas.each_ref().map(|replica| replica.changes_at(START + minutes * MINUTE_MS));
     assert_eq!(check(3), ["+queue_stuck", ""]);
-    let [lost, none] = replicas.each_ref().map(|replica| replica.claim_alert_notices().unwrap());
+    let [lost, none] = replicas.each_ref().map(|replica| replica.upkeep().claim_alert_notices().unwrap());
     assert_eq!((lost[0].alert.kind, none), (AlertKind::QueueStuck, vec![]));
 
     replicas[1].apply_pending().unwrap();
     assert_eq!(check(5), ["-queue_stuck", ""]);
     let mut sent = Vec::new();
-    while let [notice] = &replicas[1].claim_alert_notices().unwrap()[..] {
-        replicas[1].settle_alert_notice(notice).unwrap();
+    while let [notice] = &replicas[1].upkeep().claim_alert_notices().unwrap()[..] {
+        replicas[1].upkeep().settle_alert_notice(notice).unwrap();
         sent.push(notice.id());
     }
     assert_eq!(sent, [lost[0].id(), lost[0].id().replace("firing", "resolved")]);

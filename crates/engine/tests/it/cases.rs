@@ -35,7 +35,7 @@ fn every_case_holds_in_every_order(database: &TestDatabase) {
     let wrong = wrong.unique_by(|(name, _)| *name).map(|(name, error)| format!("{name}: {error}")).join("\n");
     assert!(wrong.is_empty(), "{wrong}");
     harness.set_clock(START + 800 * DAY_MS);
-    assert_eq!(harness.rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
+    assert_eq!(harness.upkeep().rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
 }
 
 struct Case {

@@ -28,11 +28,11 @@ fn theirs(webhook: Webhook) -> Webhook {
 
 impl Harness {
     pub fn index_all(&self) {
-        while self.index_events().unwrap() {}
+        while self.upkeep().index_events().unwrap() {}
     }
 
     fn assert_rebuilds_the_same(&self) {
-        assert_eq!(self.rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
+        assert_eq!(self.upkeep().rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
     }
 }
 
@@ -46,29 +46,35 @@ fn erasure_leaves_no_id_or_address_and_nothing_brings_them_back(database: &TestD
         [later(&bought, "CANCELLATION", START), ahead, in_sandbox, pack("coins", ALIASES[0], "2000"), bought.clone()];
     harness.deliver(events.iter().chain([&bought.clone().with("price", 1), &purchase("other", "bystander")]));
     harness.adjust(ALIASES[1], "spend", -10).unwrap();
-    harness.set_contact(&id(ALIASES[1]), AppContact { name: Some("forget".into()), ..AppContact::default() }).unwrap();
-    harness.suppress(&[Suppressible::Email("forget@example.com").key()], "unsubscribed").unwrap();
-    harness.audit("operator", "sync_customer", Some(ALIASES[0]), "done").unwrap();
+    harness
+        .recovery()
+        .set_contact(&id(ALIASES[1]), AppContact { name: Some("forget".into()), ..AppContact::default() })
+        .unwrap();
+    harness.recovery().suppress(&[Suppressible::Email("forget@example.com").key()], "unsubscribed").unwrap();
+    harness.upkeep().audit("operator", "sync_customer", Some(ALIASES[0]), "done").unwrap();
     harness.index_all();
     assert!(database.dump().contains("forget@example.com"));
 
     harness.set_clock(START + 500);
-    assert!(harness.erase(&id(ALIASES[1])).unwrap());
+    assert!(harness.upkeep().erase(&id(ALIASES[1])).unwrap());
     assert_eq!(harness.deliver(&events), [Receipt::Duplicate; 5]);
     let never_seen = bought.clone().with("id", "delayed").with("event_timestamp_ms", START + 5);
     harness.deliver([&never_seen, &later(&bought, "UNCANCELLATION", START + 2000)]);
-    harness.discover(&ALIASES.map(id)).unwrap();
-    harness.set_attributes(&id(ALIASES[0]), &[("$email".into(), harness.now(), "forget@example.com".into())]).unwrap();
-    harness.audit("operator", "erase_customer", Some(ALIASES[0]), "done").unwrap();
+    harness.jobs().discover(&ALIASES.map(id)).unwrap();
+    harness
+        .recovery()
+        .set_attributes(&id(ALIASES[0]), &[("$email".into(), harness.now(), "forget@example.com".into())])
+        .unwrap();
+    harness.upkeep().audit("operator", "erase_customer", Some(ALIASES[0]), "done").unwrap();
     harness.index_all();
     harness.assert_rebuilds_the_same();
 
     let left = database.dump();
     assert!(!left.contains("forget") && left.contains("bystander"), "{left}");
     assert!(ALIASES.iter().all(|alias| harness.view_of(alias, Environment::Production).is_none()));
-    assert_eq!(harness.customers_to_read(&ALIASES.map(id), false).unwrap(), [id("bystander")]);
+    assert_eq!(harness.jobs().customers_to_read(&ALIASES.map(id), false).unwrap(), [id("bystander")]);
     assert_eq!(database.sql("SELECT reason FROM suppressions"), "unsubscribed");
-    assert_eq!([ALIASES[0], "stranger"].map(|user| harness.erase(&id(user)).unwrap()), [true, false]);
+    assert_eq!([ALIASES[0], "stranger"].map(|user| harness.upkeep().erase(&id(user)).unwrap()), [true, false]);
 }
 
 fn erasure_costs_nobody_paid_access(database: &TestDatabase) {
@@ -78,7 +84,7 @@ fn erasure_costs_nobody_paid_access(database: &TestDatabase) {
     harness.deliver([&Webhook::transfer("before", "gave", "received", START + 1)]);
     harness.set_clock(START + DAY_MS);
     for user in ["gave", "will-give", "renews"] {
-        harness.erase(&id(user)).unwrap();
+        harness.upkeep().erase(&id(user)).unwrap();
     }
     harness.deliver([&Webhook::transfer("after", "will-give", "restored", START + DAY_MS + 1)]);
     let users = ["gave", "received", "will-give", "restored", "renews"];
@@ -90,20 +96,23 @@ fn erasure_costs_nobody_paid_access(database: &TestDatabase) {
     assert_eq!((harness.is_pro("renews"), harness.balance("renews")), (true, 100 + 50));
     harness.assert_rebuilds_the_same();
 
-    harness.erase(&id("renews")).unwrap();
+    harness.upkeep().erase(&id("renews")).unwrap();
     assert!(harness.is_pro("renews") && harness.view_of("renews", Environment::Production).is_none());
     harness.assert_rebuilds_the_same();
 }
 
 fn erasure_covers_those_who_bought_nothing(database: &TestDatabase) {
     let harness = Harness::new(database);
-    harness.discover(&[id(ALIASES[0])]).unwrap();
-    harness.set_contact(&id(ALIASES[1]), AppContact { name: Some("forget".into()), ..AppContact::default() }).unwrap();
+    harness.jobs().discover(&[id(ALIASES[0])]).unwrap();
+    harness
+        .recovery()
+        .set_contact(&id(ALIASES[1]), AppContact { name: Some("forget".into()), ..AppContact::default() })
+        .unwrap();
     for user in [ALIASES, ALIASES].concat() {
-        assert!(harness.erase(&id(user)).unwrap());
-        harness.audit("operator", "erase_customer", Some(user), "done").unwrap();
+        assert!(harness.upkeep().erase(&id(user)).unwrap());
+        harness.upkeep().audit("operator", "erase_customer", Some(user), "done").unwrap();
     }
-    harness.discover(&ALIASES.map(id)).unwrap();
+    harness.jobs().discover(&ALIASES.map(id)).unwrap();
     assert!(!database.dump().contains("forget"));
 }
 
@@ -115,10 +124,10 @@ fn neither_a_rebuild_nor_opening_balances_undo_an_erasure(database: &TestDatabas
         currency: "credits".into(),
         amount: 7,
     }];
-    harness.open_balances(&opening).unwrap();
-    let erase_once = |_, _| assert!(harness.erase(&user).unwrap());
-    assert_eq!(harness.rebuild(Repair::Yes, erase_once).unwrap().differences, 0);
-    harness.open_balances(&opening).unwrap();
+    harness.wallets().open_balances(&opening).unwrap();
+    let erase_once = |_, _| assert!(harness.upkeep().erase(&user).unwrap());
+    assert_eq!(harness.upkeep().rebuild(Repair::Yes, erase_once).unwrap().differences, 0);
+    harness.wallets().open_balances(&opening).unwrap();
     assert!(!database.dump().contains("forget"));
     assert_eq!(database.sql("SELECT sum(amount) FROM ledger"), "7");
 }
@@ -129,14 +138,14 @@ fn pruning_bodies_changes_nothing_else(database: &TestDatabase) {
     harness.deliver([&old]);
     harness.set_clock(START + 8 * DAY_MS);
     harness.deliver([&purchase("new", "B")]);
-    assert!(!harness.prune_bodies(retention).unwrap(), "its contact details have not been copied yet");
+    assert!(!harness.jobs().prune_bodies(retention).unwrap(), "its contact details have not been copied yet");
 
     let before = harness.view_of(ALIASES[0], Environment::Production);
     harness.index_all();
-    while harness.prune_bodies(retention).unwrap() {}
-    assert_eq!(["old", "new"].map(|id| harness.event(id).unwrap().unwrap().body.is_some()), [false, true]);
+    while harness.jobs().prune_bodies(retention).unwrap() {}
+    assert_eq!(["old", "new"].map(|id| harness.queries().event(id).unwrap().unwrap().body.is_some()), [false, true]);
     assert_eq!(harness.deliver([&old]), [Receipt::Duplicate]);
     assert_eq!(harness.view_of(ALIASES[0], Environment::Production), before);
-    assert_eq!(harness.contact(&id(ALIASES[0])).unwrap().email.unwrap(), "forget@example.com");
+    assert_eq!(harness.recovery().contact(&id(ALIASES[0])).unwrap().email.unwrap(), "forget@example.com");
     harness.assert_rebuilds_the_same();
 }

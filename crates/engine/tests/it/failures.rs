@@ -20,8 +20,13 @@ fn one_bad_event_blocks_no_other_and_is_retried_parked_and_reprocessed(database:
     events.insert(7, purchase("bad", "damaged").with("original_transaction_id", "second"));
     harness.deliver(&events);
     assert!((0..20).all(|n| harness.is_pro(&format!("user{n}"))));
-    let counts =
-        || harness.status().map(|status| (status.accepted, status.retried, status.pending, status.failed)).unwrap();
+    let counts = || {
+        harness
+            .queries()
+            .status()
+            .map(|status| (status.accepted, status.retried, status.pending, status.failed))
+            .unwrap()
+    };
     assert_eq!(counts(), (22, 1, 1, 0));
 
     for (seconds, retried) in [(0, 1), (1, 2), (5, 2), (6, 3), (36, 4), (155, 4)] {
@@ -32,7 +37,7 @@ fn one_bad_event_blocks_no_other_and_is_retried_parked_and_reprocessed(database:
     harness.set_clock(START + 156_000);
     harness.apply_pending().unwrap();
     assert_eq!(counts(), (22, 4, 0, 1));
-    let parked = harness.events(EventFilter::Failed, None, 10).unwrap().remove(0);
+    let parked = harness.queries().events(EventFilter::Failed, None, 10).unwrap().remove(0);
     assert_eq!((parked.id.0.as_str(), parked.attempts, parked.outcome.reason()), ("bad", 5, Some("could_not_apply")));
 
     database.sql("UPDATE customers SET state = (SELECT state FROM sound) WHERE id = 1");
@@ -48,27 +53,27 @@ fn reprocessing_changes_nothing_that_was_right(database: &TestDatabase) {
     let harness = Harness::new(database);
     let refund = purchase("refund", "A").with("type", "CANCELLATION").with("cancel_reason", "CUSTOMER_SUPPORT");
     harness.deliver([&purchase("bought", "A"), &refund.with("event_timestamp_ms", START + 1)]);
-    let before = harness.status().unwrap();
+    let before = harness.queries().status().unwrap();
 
     assert!(harness.reprocess("bought").unwrap() && !harness.reprocess("unheard of").unwrap());
-    assert_eq!(harness.status().unwrap().pending, 1);
+    assert_eq!(harness.queries().status().unwrap().pending, 1);
     harness.apply_pending().unwrap();
-    assert_eq!((harness.status().unwrap(), harness.is_pro("A")), (before, false));
+    assert_eq!((harness.queries().status().unwrap(), harness.is_pro("A")), (before, false));
 }
 
 fn a_value_that_cannot_be_decoded_is_an_error_and_stays(database: &TestDatabase) {
     let (harness, user) = (Harness::new(database), UserId::new("A").unwrap());
-    harness.register_endpoint("app").unwrap();
-    harness.set_contact(&user, AppContact::default()).unwrap();
-    harness.update_note("unsubscribe_key", |key: &mut Option<u8>| *key = Some(1)).unwrap();
+    harness.jobs().register_endpoint("app").unwrap();
+    harness.recovery().set_contact(&user, AppContact::default()).unwrap();
+    harness.update_value("unsubscribe_key", |key: &mut Option<u8>| *key = Some(1)).unwrap();
     database.sql("UPDATE notes SET value = 'damaged'");
     database.sql("UPDATE contacts SET state = 'damaged'");
 
-    let error = harness.update_note("unsubscribe_key", |key: &mut Option<u8>| *key = Some(2)).unwrap_err();
+    let error = harness.update_value("unsubscribe_key", |key: &mut Option<u8>| *key = Some(2)).unwrap_err();
     assert!(error.to_string().contains("`unsubscribe_key` cannot be read"), "{error}");
-    assert!(harness.claim_changes("app", 1).is_err());
+    assert!(harness.jobs().claim_changes("app", 1).is_err());
     harness.deliver([&purchase("e1", "A").with("country_code", "DE")]);
     harness.index_all();
-    assert!(harness.contact(&user).is_err());
+    assert!(harness.recovery().contact(&user).is_err());
     assert_eq!(database.sql("SELECT value FROM notes UNION SELECT state FROM contacts"), "damaged");
 }

@@ -28,8 +28,8 @@ struct Copy {
 impl Copy {
     /// Returns how many items it was given.
     fn catch_up(&mut self, harness: &Harness) -> usize {
-        while harness.follow_clock().unwrap() {}
-        let page = harness.changes(self.cursor, 3).unwrap().unwrap();
+        while harness.jobs().follow_clock().unwrap() {}
+        let page = harness.queries().changes(self.cursor, 3).unwrap().unwrap();
         self.cursor = Some(page.next.to_string().parse().unwrap());
         for view in &page.items {
             for alias in view.customer.identity.aliases() {
@@ -97,9 +97,9 @@ fn a_pruned_cursor_is_refused_and_a_new_reader_gets_everyone(database: &TestData
     old.catch_up(&harness);
     (0..7).for_each(|number| drop(harness.adjust(&format!("user{number}"), "gift", 1)));
     harness.set_clock(START + 2 * DAY_MS);
-    while harness.prune_changes(Duration::from_hours(24)).unwrap() {}
-    assert_eq!(harness.changes(old.cursor, 10).unwrap(), Err(BadCursor::Pruned));
-    assert_eq!(harness.changes("9999".parse().ok(), 10).unwrap(), Err(BadCursor::Unknown));
+    while harness.jobs().prune_changes(Duration::from_hours(24)).unwrap() {}
+    assert_eq!(harness.queries().changes(old.cursor, 10).unwrap(), Err(BadCursor::Pruned));
+    assert_eq!(harness.queries().changes("9999".parse().ok(), 10).unwrap(), Err(BadCursor::Unknown));
 
     let mut new = Copy::default();
     assert_eq!(new.catch_up(&harness), 7);
@@ -109,13 +109,13 @@ fn a_pruned_cursor_is_refused_and_a_new_reader_gets_everyone(database: &TestData
 
 fn an_endpoint_gets_each_customers_last_state_once(database: &TestDatabase) {
     let harness = Harness::new(database);
-    harness.register_endpoint("app").unwrap();
+    harness.jobs().register_endpoint("app").unwrap();
     let emptied = Webhook::transfer("e3", "A", "B", START + 1);
     let alias = Webhook::new("SUBSCRIBER_ALIAS", "e4", "A", START + 2).with("aliases", vec!["A2"]);
     for event in [purchase("e1", "A"), purchase("e2", "B"), emptied, alias] {
         harness.deliver([&event]);
     }
-    let sent = std::iter::from_fn(|| harness.claim_changes("app", 1).unwrap()).flatten();
+    let sent = std::iter::from_fn(|| harness.jobs().claim_changes("app", 1).unwrap()).flatten();
     let sent = sent.map(|change| change.view.customer.identity.preferred().unwrap().to_string()).counts();
     // A has nothing left, which must be said although their newest version is in no change.
     assert!(sent["A"] > 0 && sent["B"] == 1, "{sent:?}");
@@ -123,13 +123,14 @@ fn an_endpoint_gets_each_customers_last_state_once(database: &TestDatabase) {
 
 fn dead_letters_are_paged_across_environments(database: &TestDatabase) {
     let harness = Harness::new(database);
-    harness.register_endpoint("app").unwrap();
+    harness.jobs().register_endpoint("app").unwrap();
     harness.deliver([&purchase("e1", "A"), &purchase("e2", "A").with("environment", "SANDBOX")]);
-    let changes = std::iter::from_fn(|| harness.claim_changes("app", 10).unwrap()).flatten();
+    let changes = std::iter::from_fn(|| harness.jobs().claim_changes("app", 10).unwrap()).flatten();
     harness
+        .jobs()
         .settle_changes("app", changes.map(|change| (change, SendResult::Rejected { cause: "410".into() })).collect())
         .unwrap();
-    let page = |after| harness.dead_letters("app", after, 1).unwrap().pop();
+    let page = |after| harness.jobs().dead_letters("app", after, 1).unwrap().pop();
     let letters = std::iter::successors(page(None), |last| page(Some(last.cursor)));
     assert_eq!(letters.map(|letter| letter.environment).collect_vec(), Environment::ALL);
 }
@@ -137,12 +138,16 @@ fn dead_letters_are_paged_across_environments(database: &TestDatabase) {
 fn an_endpoint_is_retried_until_a_dead_letter_and_replayed(database: &TestDatabase) {
     let harness = Harness::with_config(database, credits());
     harness.adjust("before", "gift", 1).unwrap();
-    ["up", "down"].iter().for_each(|endpoint| harness.register_endpoint(endpoint).unwrap());
+    ["up", "down"].iter().for_each(|endpoint| harness.jobs().register_endpoint(endpoint).unwrap());
     harness.adjust("A", "gift", 1).unwrap();
     let attempt = |endpoint, result: &SendResult| {
-        let changes = std::iter::from_fn(|| harness.claim_changes(endpoint, 10).unwrap()).flatten().collect_vec();
+        let changes =
+            std::iter::from_fn(|| harness.jobs().claim_changes(endpoint, 10).unwrap()).flatten().collect_vec();
         let ids = changes.iter().map(|change| change.id()).collect_vec();
-        harness.settle_changes(endpoint, changes.into_iter().map(|change| (change, result.clone())).collect()).unwrap();
+        harness
+            .jobs()
+            .settle_changes(endpoint, changes.into_iter().map(|change| (change, result.clone())).collect())
+            .unwrap();
         ids
     };
     let failed = SendResult::Temporary { cause: "503".into(), retry_after: None };
@@ -153,15 +158,15 @@ fn an_endpoint_is_retried_until_a_dead_letter_and_replayed(database: &TestDataba
         (1..20).flat_map(|days| (harness.set_clock(START + days * DAY_MS), attempt("down", &failed)).1).collect_vec();
     assert_eq!(retries, vec![ids[0].clone(); 9]);
     assert_eq!(
-        harness.dead_letters("down", None, 10).unwrap().iter().map(|it| (it.attempts, &*it.cause)).collect_vec(),
+        harness.jobs().dead_letters("down", None, 10).unwrap().iter().map(|it| (it.attempts, &*it.cause)).collect_vec(),
         [(10, "503")]
     );
 
-    harness.replay("down", Replay::DeadLetters).unwrap();
+    harness.jobs().replay("down", Replay::DeadLetters).unwrap();
     assert_eq!([attempt("down", &SendResult::Accepted), attempt("up", &failed)], [ids, vec![]]);
-    harness.replay("up", Replay::Everyone).unwrap();
+    harness.jobs().replay("up", Replay::Everyone).unwrap();
     assert_eq!(
-        (attempt("up", &SendResult::Accepted).len(), harness.endpoint_status("down").unwrap().dead_letters),
+        (attempt("up", &SendResult::Accepted).len(), harness.jobs().endpoint_status("down").unwrap().dead_letters),
         (2, 0)
     );
 }

@@ -32,7 +32,7 @@ impl Harness {
         let shared = now.clone();
         let clock = Clock::new(move || Time::from_millis(shared.load(Ordering::Relaxed)));
         let engine = Engine::open(database.url.parse().unwrap(), config, clock).unwrap();
-        engine.adopt_settings().unwrap();
+        engine.upkeep().adopt_settings().unwrap();
         Self { engine, now }
     }
 
@@ -53,7 +53,7 @@ impl Harness {
     }
 
     pub fn view_of(&self, user: &str, environment: Environment) -> Option<CustomerView> {
-        self.customer(&UserId::new(user).unwrap(), environment).unwrap()
+        self.queries().customer(&UserId::new(user).unwrap(), environment).unwrap()
     }
 
     pub fn version(&self, user: &str) -> i64 {
@@ -67,13 +67,13 @@ impl Harness {
     /// The stored answer must be the one that their purchases give.
     pub fn pro(&self, user: &str, environment: Environment) -> Access {
         let user = UserId::new(user).unwrap();
-        let access = self.access(&user, "pro", environment).unwrap();
-        assert_eq!(access, self.judge_access(&user, "pro", environment).unwrap(), "{user}");
+        let access = self.queries().access(&user, "pro", environment).unwrap();
+        assert_eq!(access, self.queries().judge_access(&user, "pro", environment).unwrap(), "{user}");
         access
     }
 
     pub fn outcome(&self, event_id: &str) -> Outcome {
-        self.event(event_id).unwrap().unwrap().record.outcome
+        self.queries().event(event_id).unwrap().unwrap().record.outcome
     }
 }
 
@@ -124,18 +124,18 @@ pub fn request(user: &str, key: &str, amount: i64) -> Request {
 
 impl Harness {
     pub fn adjust(&self, user: &str, key: &str, amount: i64) -> Result<Transacted, Refusal> {
-        self.transact(&[request(user, key, amount)]).unwrap().remove(0)
+        self.wallets().transact(&[request(user, key, amount)]).unwrap().remove(0)
     }
 
     pub fn ledger_of(&self, user: &str) -> Vec<LedgerEntry> {
-        self.ledger(&UserId::new(user).unwrap(), Environment::Production, None, 10_000).unwrap()
+        self.queries().ledger(&UserId::new(user).unwrap(), Environment::Production, None, 10_000).unwrap()
     }
 
     /// It must be the same before and after expiries are posted, and then be the ledger's sum.
     pub fn balance(&self, user: &str) -> i64 {
         let read = || self.view_of(user, Environment::Production).map_or(0, |view| view.balances["credits"]);
         let before = read();
-        while self.follow_clock().unwrap() {}
+        while self.jobs().follow_clock().unwrap() {}
         assert_eq!([read(), self.ledger_of(user).iter().map(|entry| entry.amount).sum()], [before; 2], "{user}");
         before
     }

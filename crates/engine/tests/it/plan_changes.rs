@@ -80,7 +80,7 @@ fn assert_in_any_order(database: &TestDatabase, config: Config, histories: Vec<(
         order.iter().for_each(|event| drop(harness.deliver([event, &order[0]])));
         assert_eq!(harness.balance(&format!("{number}-A")), *balance, "{name}, trial {number}");
     }
-    assert_eq!(harness.rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
+    assert_eq!(harness.upkeep().rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
 }
 
 fn each_change_gives_its_allowance_in_any_order(database: &TestDatabase) {
@@ -162,12 +162,12 @@ fn what_an_earlier_holder_spent_comes_off_the_next_plan(database: &TestDatabase)
     harness.set_clock(day(16));
     harness.deliver([&Webhook::transfer("t", "0-A", "B", day(2)), &of_b(&events[1]), &of_b(&events[2])]);
     assert_eq!(harness.balance("B"), 1600);
-    harness.reverse(&UserId::new("0-A").unwrap(), &mistake.id, None).unwrap().unwrap();
+    harness.wallets().reverse(&UserId::new("0-A").unwrap(), &mistake.id, None).unwrap().unwrap();
     assert_eq!([harness.balance("0-A"), harness.balance("B")], [0, 1700]);
 
     // A had another allowance too, which was to expire first and so covered that spend.
     let late = subscribe("STRIPE", "small", 10.0).with("id", "web").with("expiration_at_ms", day(20));
     harness.deliver([&late.with("original_transaction_id", "web").with("transaction_id", "web").numbered(0)]);
     assert_eq!(harness.balance("B"), 2000);
-    assert_eq!(harness.rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
+    assert_eq!(harness.upkeep().rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
 }

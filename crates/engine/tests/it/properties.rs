@@ -57,7 +57,7 @@ fn any_order_and_any_duplication_give_the_rebuilt_state(database: &TestDatabase)
         Ok(())
     });
     result.unwrap();
-    let rebuilt = shuffled.rebuild(Repair::No, |_, _| {}).unwrap();
+    let rebuilt = shuffled.upkeep().rebuild(Repair::No, |_, _| {}).unwrap();
     assert_eq!(rebuilt.examples, []);
     assert!(rebuilt.purchases > cases as usize);
 }

@@ -12,7 +12,7 @@ fn each_kind_of_damage_is_reported_and_repaired(database: &TestDatabase) {
     harness.deliver([&merged, &purchase("e2", "B"), &Webhook::transfer("e3", "B", "C", START + 1)]);
     let views = || ["A", "A2", "B", "C", "ghost"].map(|user| harness.view_of(user, Environment::Production));
     let unversioned = || views().map(|view| view.map(|view| CustomerView { version: 0, ..view }));
-    let rebuild = |repair| harness.rebuild(repair, |_, _| {}).unwrap();
+    let rebuild = |repair| harness.upkeep().rebuild(repair, |_, _| {}).unwrap();
 
     let (right, versioned) = (unversioned(), views());
     let clean = rebuild(Repair::Yes);
@@ -50,10 +50,10 @@ fn a_wrong_case_is_reported_and_repaired(database: &TestDatabase) {
     let bought = purchase("e1", "A");
     harness.deliver([&bought, &later(&bought, "CANCELLATION", START).with("cancel_reason", "UNSUBSCRIBE")]);
     for damage in ["UPDATE cases SET cents = 1", "DELETE FROM cases"] {
-        harness.review_due(&NoChannels).unwrap();
+        harness.recovery().review_due(&NoChannels).unwrap();
         database.sql(damage);
         for repair in [Repair::No, Repair::Yes] {
-            let found = harness.rebuild(repair, |_, _| {}).unwrap().examples;
+            let found = harness.upkeep().rebuild(repair, |_, _| {}).unwrap().examples;
             assert_eq!(found[0].derived.as_deref(), Some("cancelled, at_risk, 999 cents"), "{damage}");
         }
         assert_eq!(database.sql("SELECT cents FROM cases"), "999", "{damage}");

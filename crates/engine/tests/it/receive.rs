@@ -28,12 +28,12 @@ fn a_known_id_has_no_second_effect(database: &TestDatabase) {
     assert_eq!(harness.deliver([&first, &impostor]), [Receipt::Duplicate, Receipt::ConflictingDuplicate]);
     assert_eq!((harness.version("A"), harness.view_of("B", Environment::Production)), (version, None));
 
-    let detail = harness.event("e1").unwrap().unwrap();
+    let detail = harness.queries().event("e1").unwrap().unwrap();
     assert_eq!(detail.body, Some(first.body().into_bytes()));
     assert_eq!((detail.record.duplicates, &detail.record.flags[..]), (3, &[Flag::ConflictingDuplicate][..]));
     let kept: Vec<_> = detail.redeliveries.into_iter().filter_map(|again| again.differing_body).collect();
     assert_eq!(kept, [impostor.body().into_bytes()]);
-    assert_eq!(harness.events(EventFilter::Flagged, None, 10).unwrap(), [detail.record]);
+    assert_eq!(harness.queries().events(EventFilter::Flagged, None, 10).unwrap(), [detail.record]);
 }
 
 /// Each thread has an engine of its own, as separate processes would.
@@ -48,7 +48,7 @@ fn copies_that_race_are_accepted_once(database: &TestDatabase) {
         std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(race)).map(|thread| thread.join().unwrap()))
             .iter()
             .sum();
-    let status = harness.status().unwrap();
+    let status = harness.queries().status().unwrap();
     assert_eq!((accepted, status.accepted, status.duplicates, status.pending), (30, 30, 90, 0));
 }
 
@@ -80,7 +80,7 @@ fn each_event_gets_an_outcome_that_survives_a_restart(database: &TestDatabase) {
     let counts =
         Status { accepted: 7, duplicates: 1, processed: 1, skipped: 5, failed: 1, pending: 1, ..Status::default() };
     assert_eq!(
-        restarted.status().unwrap(),
+        restarted.queries().status().unwrap(),
         Status { skipped_by_reason, failed_by_reason: once(&["malformed_event"]), ..counts }
     );
 }
@@ -98,7 +98,7 @@ fn odd_events_are_stored(database: &TestDatabase) {
         }
     }
     assert!(harness.deliver(&events).iter().all(|&receipt| receipt == Receipt::Accepted));
-    let status = harness.status().unwrap();
+    let status = harness.queries().status().unwrap();
     assert_eq!((status.accepted, status.pending, status.retried), (events.len() as i64, 0, 0));
     assert_eq!(status.failed_by_reason.keys().collect::<Vec<_>>(), ["malformed_event"]);
     assert_eq!(harness.outcome("a\0b"), Outcome::Processed);
@@ -119,10 +119,10 @@ fn an_environment_can_be_off_and_on_again(database: &TestDatabase) {
 fn doubt_about_a_transfer_is_flagged_whenever_it_arises(database: &TestDatabase) {
     let harness = Harness::new(database);
     harness.deliver([&purchase("apple", "A"), &Webhook::transfer("transfer", "A", "B", START + 1).without("store")]);
-    assert!(harness.is_pro("B") && harness.status().unwrap().flagged.is_empty());
+    assert!(harness.is_pro("B") && harness.queries().status().unwrap().flagged.is_empty());
     harness.deliver([&purchase("play", "A").with("store", "PLAY_STORE")]);
     assert!(!harness.is_pro("B"));
-    assert_eq!(harness.event("transfer").unwrap().unwrap().record.flags, [Flag::AmbiguousTransfer]);
+    assert_eq!(harness.queries().event("transfer").unwrap().unwrap().record.flags, [Flag::AmbiguousTransfer]);
 }
 
 fn explain_follows_a_purchase_through_transfers(database: &TestDatabase) {
@@ -131,7 +131,7 @@ fn explain_follows_a_purchase_through_transfers(database: &TestDatabase) {
     let transfers = [Webhook::transfer("t2", "B", "C", START + 2), Webhook::transfer("t1", "A", "B", START + 1)];
     harness.deliver(transfers.iter().chain([&purchase("bought", "A"), &unrelated]));
 
-    let explanation = harness.explain(&UserId::new("C").unwrap()).unwrap().unwrap();
+    let explanation = harness.queries().explain(&UserId::new("C").unwrap()).unwrap().unwrap();
     let timeline: Vec<_> = explanation.timeline.iter().map(|record| (record.id.0.as_str(), record.seq.0)).collect();
     assert_eq!(timeline, [("bought", 3), ("t1", 2), ("t2", 1)]);
     assert_eq!(explanation.production.holdings.entitlements["pro"].decided_by.0, "bought");

@@ -153,7 +153,8 @@ fn each_history_gives_its_cases_in_every_order(database: &TestDatabase) {
             let order = order.iter().map(|event| event.numbered(trial)).collect_vec();
             order.iter().for_each(|event| drop(harness.deliver([event, &order[0]])));
 
-            let cases = harness.cases(&UserId::new(format!("{trial}-A")).unwrap(), Environment::Production).unwrap();
+            let cases =
+                harness.recovery().cases(&UserId::new(format!("{trial}-A")).unwrap(), Environment::Production).unwrap();
             let mut described = cases.iter().map(|record| &record.case).map(|case| {
                 let revenue = Some(case.recovered_usd_micros)
                     .filter(|&micros| micros != 0)

@@ -15,7 +15,7 @@ fn customers_are_found_by_alias_email_or_transaction(database: &TestDatabase) {
     harness.deliver([&bought, &Webhook::transfer("moved", "buyer", "holder", START + 1)]);
     harness.index_all();
     let found = |text| {
-        let views = harness.find_customers(text, Environment::Production).unwrap();
+        let views = harness.queries().find_customers(text, Environment::Production).unwrap();
         let ids = views.iter().map(|view| view.customer.identity.preferred().unwrap().to_string());
         ids.collect::<Vec<_>>().join(" ")
     };
@@ -38,12 +38,12 @@ fn filters_find_rare_events_and_failures_are_grouped(database: &TestDatabase) {
     let (environment, outcome) = (Some(Environment::Sandbox), Some("processed".into()));
     let search =
         EventSearch { among: EventFilter::All, environment, type_name: Some("INITIAL_PURCHASE".into()), outcome };
-    let first = harness.search_events(&search, None, 3).unwrap();
-    let second = harness.search_events(&search, first.next, 3).unwrap();
+    let first = harness.queries().search_events(&search, None, 3).unwrap();
+    let second = harness.queries().search_events(&search, first.next, 3).unwrap();
     let ids: Vec<_> = first.records.iter().chain(&second.records).map(|record| record.id.0.as_str()).collect();
     assert_eq!((ids, second.next), (vec!["e907", "e607", "e307", "e7"], None));
 
-    let groups = harness.failures_by_cause().unwrap();
+    let groups = harness.queries().failures_by_cause().unwrap();
     assert_eq!(groups.iter().map(|group| group.events).collect::<Vec<_>>(), [3, 1]);
     assert_eq!(harness.reprocess_failed_by(Some(&groups[0].cause)).unwrap(), 3);
 }

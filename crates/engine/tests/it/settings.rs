@@ -46,14 +46,14 @@ fn an_old_replica_credits_a_product_that_a_new_one_added(database: &TestDatabase
 fn a_currency_with_balances_is_dropped_only_on_purpose(database: &TestDatabase) {
     let harness = Harness::with_config(database, credits());
     harness.deliver([&pack("e1", "A", "1")]);
-    let refusal = open(database, LocalConfig::default()).unwrap().adopt_settings().unwrap_err();
+    let refusal = open(database, LocalConfig::default()).unwrap().upkeep().adopt_settings().unwrap_err();
     assert!(matches!(refusal, Error::CurrencyInUse { holders: 1, .. }), "{refusal}");
     harness.deliver([&pack("e2", "A", "2")]);
     assert_eq!(harness.balance("A"), 200);
 
     let retiring =
         open(database, LocalConfig { retired: ["credits".into()].into(), ..LocalConfig::default() }).unwrap();
-    retiring.adopt_settings().unwrap();
+    retiring.upkeep().adopt_settings().unwrap();
     assert!(retiring.config().currencies.is_empty());
 }
 
@@ -63,16 +63,19 @@ fn what_granted_nothing_is_flagged_and_credited_once_it_is_mapped(database: &Tes
     let harness = start(credits());
     let never_granted = purchase("plain", "A").with("product_id", "plain");
     harness.deliver([&unmapped("e1", "chest"), &unmapped("e2", "chest"), &unmapped("e3", "tip"), &never_granted]);
-    let is_flagged = |id| harness.event(id).unwrap().unwrap().record.flags.contains(&Flag::Uncredited);
+    let is_flagged = |id| harness.queries().event(id).unwrap().unwrap().record.flags.contains(&Flag::Uncredited);
     assert_eq!(["e1", "e2", "e3", "plain"].map(is_flagged), [true, true, false, false]);
-    assert_eq!((harness.changes_at(START), harness.credit_withheld().unwrap()), ("+purchases_uncredited".into(), 0));
+    assert_eq!(
+        (harness.changes_at(START), harness.wallets().credit_withheld().unwrap()),
+        ("+purchases_uncredited".into(), 0)
+    );
 
     let mapped = start(with_chests());
     assert_eq!(mapped.balance("A"), 0);
-    assert_eq!([mapped.credit_withheld().unwrap(), mapped.credit_withheld().unwrap()], [2, 0]);
+    assert_eq!([mapped.wallets().credit_withheld().unwrap(), mapped.wallets().credit_withheld().unwrap()], [2, 0]);
     assert_eq!((mapped.balance("A"), is_flagged("e1")), (14, false));
     assert_eq!(mapped.changes_at(START + 1), "-purchases_uncredited");
-    assert_eq!(mapped.rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
+    assert_eq!(mapped.upkeep().rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
 
     let mut without_monthly = with_chests();
     without_monthly.currencies.get_mut("credits").unwrap().products.remove("monthly");
@@ -97,7 +100,7 @@ fn an_opening_balance_holds_all_that_was_charged_before_it(database: &TestDataba
         currency: "credits".into(),
         amount: 500,
     };
-    harness.open_balances(&["punctual", "late"].map(opening)).unwrap();
+    harness.wallets().open_balances(&["punctual", "late"].map(opening)).unwrap();
     harness.set_clock(START + DAY_MS);
     harness.deliver([&charged_early("late")]);
     for id in ["punctual", "late", "earlier"] {
@@ -115,11 +118,11 @@ fn a_removed_tester_leaves_the_feed(database: &TestDatabase) {
     let harness = Harness::with_policy(database, policy);
     harness.deliver([&purchase("e1", "A").with("environment", "SANDBOX"), &purchase("e2", "B")]);
     assert!(harness.is_pro("A"));
-    let (cursor, version) = (harness.changes(None, 10).unwrap().unwrap().next, harness.version("A"));
+    let (cursor, version) = (harness.queries().changes(None, 10).unwrap().unwrap().next, harness.version("A"));
 
     let harness = Harness::new(database);
-    while harness.republish().unwrap() {}
-    let changed = harness.changes(Some(cursor), 10).unwrap().unwrap().items;
+    while harness.jobs().republish().unwrap() {}
+    let changed = harness.queries().changes(Some(cursor), 10).unwrap().unwrap().items;
     let [view] = &changed[..] else { panic!("only A has changed: {changed:?}") };
     assert!(view.environment == Environment::Production && view.holdings.entitlements.is_empty());
     assert!(view.version > version);

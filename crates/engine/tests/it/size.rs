@@ -29,7 +29,7 @@ fn packs_and_passes_stay_out_of_the_record(database: &TestDatabase) {
     let record_bytes = |numbers: std::ops::Range<i64>| {
         harness.deliver(&numbers.rev().flat_map(|number| [coins(number), pass(number)]).collect_vec());
         assert!(harness.is_pro("A"));
-        while harness.follow_clock().unwrap() {}
+        while harness.jobs().follow_clock().unwrap() {}
         let bytes = "SELECT length(answer) + length(subscriptions) + length(state) + length(wallet) FROM customers";
         database.sql(bytes).parse::<i64>().unwrap()
     };
@@ -37,11 +37,11 @@ fn packs_and_passes_stay_out_of_the_record(database: &TestDatabase) {
     assert!(large < small + 50, "{small} {large}");
 
     // Their check is read from the stored answer, which still follows a purchase in the archive.
-    let stored = harness.stored_answers(&[UserId::new("A").unwrap()]).unwrap();
-    assert!(harness.stored_access(&stored[0], "pro", Environment::Production).unwrap().active);
+    let stored = harness.queries().stored_answers(&[UserId::new("A").unwrap()]).unwrap();
+    assert!(harness.queries().stored_access(&stored[0], "pro", Environment::Production).unwrap().active);
     harness.deliver(&[pass(0), pass(1), pass(2), pass(3), coins(7)].map(|bought| refund_of(&bought, START)));
     assert_eq!((harness.is_pro("A"), harness.balance("A")), (false, 299 * 100));
-    assert_eq!(harness.rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
+    assert_eq!(harness.upkeep().rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
 }
 
 /// In batches of every size, since much is left to the end of a batch.
@@ -52,7 +52,7 @@ fn deliver_shuffled(harness: &Harness, mut events: Vec<Webhook>) {
         let kept = events.len().saturating_sub(dice.random_range(1..20));
         harness.deliver(&events.split_off(kept));
     }
-    assert_eq!(harness.rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
+    assert_eq!(harness.upkeep().rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
 }
 
 fn a_shared_id_gives_each_purchase_to_its_own_receiver(database: &TestDatabase) {

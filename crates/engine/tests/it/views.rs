@@ -43,7 +43,7 @@ fn customers_are_counted_once_whatever_their_aliases(database: &TestDatabase) {
     let unpaid = later(&bought("unpaid", 31), "BILLING_ISSUE", now - DAY_MS);
     let unpaid = unpaid.with("grace_period_expiration_at_ms", now + DAY_MS);
     harness.deliver([&bought("paid", 1), &bought("gone", 90), &bought("unpaid", 31), &unpaid]);
-    harness.review_due(&NoChannels).unwrap();
+    harness.recovery().review_due(&NoChannels).unwrap();
 
     for (query, answer) in [
         ("SELECT count(*) FROM customer_subscriptions WHERE active", "2"),
@@ -59,7 +59,7 @@ fn customers_are_counted_once_whatever_their_aliases(database: &TestDatabase) {
 
 fn a_removed_tester_leaves_the_views(database: &TestDatabase) {
     let in_production = |harness: &Harness| {
-        while harness.republish().unwrap() {}
+        while harness.jobs().republish().unwrap() {}
         database.sql("SELECT count(*) FROM current_entitlements WHERE environment = 'production'")
     };
     let policy = Policy { sandbox_testers: [UserId::new("A").unwrap()].into(), ..Policy::default() };

@@ -157,19 +157,19 @@ fn allowances_are_spent_first_and_reversals_go_back_into_them(database: &TestDat
     harness.set_clock(day(31) + 1);
     harness.deliver([&Webhook::new("RENEWAL", "e3", "B", day(31) + 1)]);
     assert!(matches!(
-        harness.reverse(&UserId::new("B").unwrap(), &gift.id, None).unwrap(),
+        harness.wallets().reverse(&UserId::new("B").unwrap(), &gift.id, None).unwrap(),
         Err(Refusal::NotEnough { .. })
     ));
 
     // The 40 go back into an allowance that has ended since.
     for _ in 0..2 {
-        assert_eq!(harness.reverse(&user, &failed_job.id, None).unwrap().unwrap().balances["credits"], 80);
+        assert_eq!(harness.wallets().reverse(&user, &failed_job.id, None).unwrap().unwrap().balances["credits"], 80);
     }
     // The refund leaves out the 40 that expired unused.
     harness.deliver([&refund_of(&monthly, day(31))]);
     assert_eq!(harness.balance("A"), 70);
     assert_eq!(
-        harness.reverse(&UserId::new("B").unwrap(), &failed_job.id, None).unwrap(),
+        harness.wallets().reverse(&UserId::new("B").unwrap(), &failed_job.id, None).unwrap(),
         Err(Refusal::UnknownTransaction)
     );
 }
@@ -184,7 +184,10 @@ fn a_transaction_is_whole_and_its_key_outlives_a_merge(database: &TestDatabase) 
     let first = harness.adjust("A", "key", 10).unwrap();
     let mut both = request("A", "both", -5);
     both.adjustments.insert("gems".into(), -1);
-    assert_eq!(harness.transact(&[both]).unwrap(), [Err(Refusal::NotEnough { currency: "gems".into(), balance: 0 })]);
+    assert_eq!(
+        harness.wallets().transact(&[both]).unwrap(),
+        [Err(Refusal::NotEnough { currency: "gems".into(), balance: 0 })]
+    );
     assert_ne!(harness.adjust("C", "key", 10).unwrap().id, first.id);
 
     harness.deliver([
@@ -193,7 +196,7 @@ fn a_transaction_is_whole_and_its_key_outlives_a_merge(database: &TestDatabase) 
     ]);
     assert_eq!([harness.adjust("B", "key", 10), harness.adjust("B", "key", 11)], [Ok(first), Err(Refusal::KeyReused)]);
     assert_eq!(harness.balance("B"), 110);
-    assert_eq!(harness.rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
+    assert_eq!(harness.upkeep().rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
 }
 
 fn racing_replicas_never_overdraw(database: &TestDatabase) {
@@ -228,7 +231,7 @@ fn settings_never_rewrite_a_grant_and_a_late_mapping_can_be_reprocessed(database
     products.get_mut("coins").unwrap().amount = 7;
     products.insert("chest".into(), products["coins"]);
     let harness = Harness::with_config(database, config);
-    assert_eq!((harness.rebuild(Repair::Yes, |_, _| {}).unwrap().differences, harness.balance("A")), (0, 100));
+    assert_eq!((harness.upkeep().rebuild(Repair::Yes, |_, _| {}).unwrap().differences, harness.balance("A")), (0, 100));
     for id in ["e1", "e2", "e3", "e2"] {
         harness.reprocess(id).unwrap();
         harness.apply_pending().unwrap();
@@ -257,7 +260,7 @@ fn opening_balances_load_once_or_not_at_all(database: &TestDatabase) {
             currency: "credits".into(),
             amount,
         };
-        harness.open_balances(&rows.iter().map(balance).collect_vec()).unwrap()
+        harness.wallets().open_balances(&rows.iter().map(balance).collect_vec()).unwrap()
     };
     assert_eq!(open(&[("A", 5), ("B", 0)]), Opened::Loaded { new: 1 });
     assert_eq!(open(&[("C", 1), ("A", 6)]), Opened::Conflicts(vec![(1, 5)]));
@@ -272,7 +275,7 @@ fn rebuild_repairs_a_balance_from_the_ledger(database: &TestDatabase) {
     for damage in [json!({ "production": { "credits": { "amount": 500 } } }), json!({})] {
         database.edit("customers", "wallet", |wallet| wallet["balances"] = damage.clone());
         assert_eq!(
-            harness.rebuild(Repair::Yes, |_, _| {}).unwrap().examples[0].subject,
+            harness.upkeep().rebuild(Repair::Yes, |_, _| {}).unwrap().examples[0].subject,
             "balance of credits for A in production"
         );
         assert_eq!(harness.balance("A"), 5);
@@ -288,7 +291,7 @@ fn rebuild_repairs_a_balance_from_its_payments(database: &TestDatabase) {
     for damage in [&never_credited[..], &[&never_filed]] {
         damage.iter().for_each(|statement| drop(database.sql(statement)));
         let differences =
-            [Repair::No, Repair::Yes, Repair::No].map(|repair| harness.rebuild(repair, |_, _| {}).unwrap());
+            [Repair::No, Repair::Yes, Repair::No].map(|repair| harness.upkeep().rebuild(repair, |_, _| {}).unwrap());
         assert_eq!(differences.map(|rebuilt| rebuilt.differences > 0), [true, true, false], "{damage:?}");
         assert_eq!(harness.balance("A"), 100);
     }

@@ -107,7 +107,7 @@ fn late_events_end_in_the_balance_of_punctual_ones(database: &TestDatabase) {
                         let day = index.saturating_sub(ago);
                         post.extend(bought[day].take().map(|event| (today + delay, refund_of(&event, now))));
                         if let Some((user, id)) = &spent[day] {
-                            harness.reverse(&UserId::new(*user).unwrap(), id, None).unwrap().unwrap();
+                            harness.wallets().reverse(&UserId::new(*user).unwrap(), id, None).unwrap().unwrap();
                         }
                     }
                 }

@@ -74,7 +74,7 @@ impl Rig {
         let shared = sandbox.clone();
         let clock = steadycat_engine::Clock::new(move || Time::from_millis(shared.now().as_millisecond()));
         let engine = blocking(|| Engine::open(database.url.parse().unwrap(), config, clock)).unwrap();
-        blocking(|| engine.adopt_settings()).unwrap();
+        blocking(|| engine.upkeep().adopt_settings()).unwrap();
         let engine = Arc::new(engine);
         Self { read_back: ReadBack::new(engine.clone(), settings.clone()).unwrap(), sandbox, engine, settings, api }
     }
@@ -110,7 +110,7 @@ impl Rig {
     }
 
     pub fn access(&self, user: &str, environment: Environment) -> Access {
-        blocking(|| self.engine.access(&id(user), "pro", environment)).unwrap()
+        blocking(|| self.engine.queries().access(&id(user), "pro", environment)).unwrap()
     }
 
     /// Why the user has or lacks `pro` in production.
@@ -119,7 +119,7 @@ impl Rig {
     }
 
     pub fn assert_rebuilds(&self) {
-        assert_eq!(blocking(|| self.engine.rebuild(Repair::No, |_, _| {})).unwrap().examples, []);
+        assert_eq!(blocking(|| self.engine.upkeep().rebuild(Repair::No, |_, _| {})).unwrap().examples, []);
     }
 }
 
@@ -143,8 +143,8 @@ pub fn monthly() -> Action {
 pub fn balance(rig: &Rig, user: &str, currency: &str) -> i64 {
     let (view, ledger) = blocking(|| {
         (
-            rig.engine.customer(&id(user), Environment::Production),
-            rig.engine.ledger(&id(user), Environment::Production, None, 100),
+            rig.engine.queries().customer(&id(user), Environment::Production),
+            rig.engine.queries().ledger(&id(user), Environment::Production, None, 100),
         )
     });
     let balance = view.unwrap().unwrap().balances.get(currency).copied().unwrap_or(0);

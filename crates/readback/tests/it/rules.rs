@@ -32,7 +32,7 @@ async fn a_silent_login_is_found_by_a_sync(database: &TestDatabase) {
     assert_eq!(rig.reason("A"), "no_purchase");
 
     assert_eq!(rig.synced("A").await, "subscribed");
-    let view = blocking(|| rig.engine.customer(&id("A"), Environment::Production)).unwrap().unwrap();
+    let view = blocking(|| rig.engine.queries().customer(&id("A"), Environment::Production)).unwrap().unwrap();
     assert_eq!((view.customer.identity.aliases().len(), view.holdings.subscriptions.len()), (2, 1));
     rig.assert_rebuilds();
 }
@@ -62,7 +62,7 @@ async fn a_read_repairs_each_kind_of_lost_event(database: &TestDatabase) {
     assert_eq!((report.read, report.empty, dry.drift_by_kind), (5, 1, report.drift_by_kind));
 
     // Two renewals were lost, and it is still one subscription.
-    let renewed = blocking(|| rig.engine.customer(&id("renewed"), Environment::Production)).unwrap().unwrap();
+    let renewed = blocking(|| rig.engine.queries().customer(&id("renewed"), Environment::Production)).unwrap().unwrap();
     assert_eq!(renewed.holdings.subscriptions.len(), 1);
     assert_eq!(rig.pass(Pass::Reconcile, |_| {}).await.unwrap().drifted_customers, 0);
     rig.assert_rebuilds();
@@ -209,7 +209,8 @@ async fn every_page_is_read_and_the_key_stays_at_home(database: &TestDatabase) {
     }
 
     rig.sync(id("A")).await.unwrap();
-    let holdings = blocking(|| rig.engine.customer(&id("A"), Environment::Production)).unwrap().unwrap().holdings;
+    let holdings =
+        blocking(|| rig.engine.queries().customer(&id("A"), Environment::Production)).unwrap().unwrap().holdings;
     assert_eq!(holdings.entitlements.keys().collect::<Vec<_>>(), ["premium", "pro"]);
     assert_eq!(holdings.subscriptions.iter().filter(|it| it.standing.terms.product.is_some()).count(), 3);
     assert!(elsewhere.accept().is_err());

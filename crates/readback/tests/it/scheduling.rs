@@ -34,8 +34,8 @@ async fn events_that_arrive_together_share_one_call(database: &TestDatabase) {
     }
     assert_eq!(Vec::from_iter(rig.sandbox.calls()), [(Route::ListSubscriptions, 20), (Route::ListProducts, 1)]);
 
-    let timeline = blocking(|| rig.engine.explain(&id("user0"))).unwrap().unwrap().timeline;
-    let steadycat_core::News::Read(reading) = &timeline[3].fact.news else { panic!("{timeline:?}") };
+    let timeline = blocking(|| rig.engine.queries().explain(&id("user0"))).unwrap().unwrap().timeline;
+    let steadycat_core::FactKind::Read(reading) = &timeline[3].fact.kind else { panic!("{timeline:?}") };
     assert_eq!((&reading.trigger, reading.observed.len()), (&Trigger::Event(timeline[2].id.clone()), 1));
 }
 
@@ -60,7 +60,7 @@ async fn a_known_customer_with_nothing_is_read_seldom(database: &TestDatabase) {
     rig.wait("5m");
     rig.pass(Pass::Reconcile, |_| {}).await.unwrap();
     rig.wait("4d");
-    let due = blocking(|| rig.engine.claim_reads(Lane::Sweep, 10)).unwrap();
+    let due = blocking(|| rig.engine.jobs().claim_reads(Lane::Sweep, 10)).unwrap();
     assert_eq!(Vec::from_iter(due.iter().map(|task| task.user.as_str())), ["payer"]);
 }
 
@@ -80,7 +80,7 @@ async fn a_rate_limit_is_waited_out_and_access_stays(database: &TestDatabase) {
     }
     rig.wait("5s");
     rig.drain(Lane::Events).await;
-    assert_eq!((rig.reason("A"), blocking(|| rig.engine.status()).unwrap().reads), ("subscribed".into(), 1));
+    assert_eq!((rig.reason("A"), blocking(|| rig.engine.queries().status()).unwrap().reads), ("subscribed".into(), 1));
 }
 
 async fn the_sweep_takes_the_riskiest_first_and_finds_strangers(database: &TestDatabase) {
@@ -96,7 +96,8 @@ async fn the_sweep_takes_the_riskiest_first_and_finds_strangers(database: &TestD
     let imported: Vec<_> = imported.collect();
     blocking(|| rig.engine.receive(&imported).and_then(|_| rig.engine.apply_pending())).unwrap();
 
-    let order = blocking(|| rig.engine.enrol().and_then(|_| rig.engine.claim_reads(Lane::Sweep, 10))).unwrap();
+    let order =
+        blocking(|| rig.engine.jobs().enrol().and_then(|_| rig.engine.jobs().claim_reads(Lane::Sweep, 10))).unwrap();
     let order: Vec<_> = order.iter().map(|task| (task.user.as_str(), task.trigger.clone())).collect();
     assert_eq!(
         order,
@@ -107,9 +108,9 @@ async fn the_sweep_takes_the_riskiest_first_and_finds_strangers(database: &TestD
     rig.wait("2m");
     rig.drain(Lane::Sweep).await;
     assert_eq!([rig.reason("silent"), rig.reason("stranger")], ["subscribed", "subscribed"]);
-    let status = blocking(|| rig.engine.status()).unwrap();
+    let status = blocking(|| rig.engine.queries().status()).unwrap();
     assert_eq!((status.drift_by_kind["missing_access"], status.accepted), (2, history.len() as i64));
-    assert_eq!(blocking(|| rig.engine.drifted(None, 10)).unwrap().len(), 2);
+    assert_eq!(blocking(|| rig.engine.queries().drifted(None, 10)).unwrap().len(), 2);
 }
 
 async fn callers_are_served_when_the_sweep_has_used_its_share(database: &TestDatabase) {
@@ -145,5 +146,5 @@ async fn an_import_goes_on_where_it_stopped(database: &TestDatabase) {
     rig.sandbox.api_config().v2_key = "sk_sandbox_v2".into();
     assert_eq!(rig.pass(Pass::Import, |_| {}).await.unwrap().read, 24);
     assert!((0..40).all(|number| rig.reason(&format!("user{number}")) == "subscribed"));
-    assert!(blocking(|| rig.engine.status()).unwrap().drift_by_kind.is_empty());
+    assert!(blocking(|| rig.engine.queries().status()).unwrap().drift_by_kind.is_empty());
 }

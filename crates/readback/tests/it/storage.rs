@@ -26,7 +26,7 @@ async fn a_read_that_changes_nothing_adds_no_fact(database: &TestDatabase) {
         assert_eq!(rig.synced("A").await, "subscribed");
     }
     assert_eq!(count(database, "SELECT count(*) FROM log WHERE type = 'READ'"), 1);
-    let timeline = blocking(|| rig.engine.explain(&id("A"))).unwrap().unwrap().timeline;
+    let timeline = blocking(|| rig.engine.queries().explain(&id("A"))).unwrap().unwrap().timeline;
     let narration = timeline.last().unwrap().narration();
     assert!(narration.contains("it said the same until 2026-01-0"), "{narration}");
     rig.assert_rebuilds();
@@ -47,7 +47,7 @@ async fn a_repeated_read_still_overrules_an_event(database: &TestDatabase) {
     assert_eq!(rig.synced("A").await, "subscribed");
     rig.wait("1h");
     assert_eq!(rig.synced("A").await, "not_at_revenuecat");
-    assert_eq!(blocking(|| rig.engine.status()).unwrap().drift_by_kind["excess_access"], 1);
+    assert_eq!(blocking(|| rig.engine.queries().status()).unwrap().drift_by_kind["excess_access"], 1);
     rig.assert_rebuilds();
 }
 
@@ -57,7 +57,7 @@ async fn a_new_pack_stores_no_old_one_again(database: &TestDatabase) {
     let credits = async || {
         rig.wait("1h");
         rig.synced("A").await;
-        blocking(|| rig.engine.customer(&id("A"), Environment::Production)).unwrap().unwrap().balances["credits"]
+        blocking(|| rig.engine.queries().customer(&id("A"), Environment::Production)).unwrap().unwrap().balances["credits"]
     };
     let last_read_bytes = || count(database, "SELECT length(fact) FROM log ORDER BY seq DESC LIMIT 1");
     rig.deliver((0..120).flat_map(|_| buy()).collect());

@@ -7,7 +7,7 @@ use std::time::Duration;
 use steadycat_engine::{Error, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 
 /// How long a request may wait for the database. RevenueCat waits 60 seconds for us.
 pub(super) const DATABASE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -53,12 +53,12 @@ impl<In: Send + 'static, Out: Send + 'static> Batcher<In, Out> {
 
     pub async fn submit(&self, input: In, weight: usize) -> Result<Out, Problem> {
         let weight = weight.try_into().unwrap_or(u32::MAX);
-        let room = self.room.clone().try_acquire_many_owned(weight).map_err(|_| Cause::QueueFull)?;
+        let room = self.room.clone().try_acquire_many_owned(weight).map_err(|_| ProblemKind::QueueFull)?;
         let (reply, answer) = oneshot::channel();
-        self.queue.send((input, Waiter { reply, _room: room })).map_err(|_| Cause::DatabaseUnavailable)?;
+        self.queue.send((input, Waiter { reply, _room: room })).map_err(|_| ProblemKind::DatabaseUnavailable)?;
         match tokio::time::timeout(DATABASE_TIMEOUT, answer).await {
             Ok(Ok(answer)) => Ok(answer?),
-            _ => Err(Cause::DatabaseUnavailable.into()),
+            _ => Err(ProblemKind::DatabaseUnavailable.into()),
         }
     }
 }
@@ -75,7 +75,7 @@ mod tests {
             Ok(inputs.to_vec())
         });
         let (first, ()) = tokio::join!(biased; batcher.submit(1, 8), async {
-            assert_eq!(batcher.submit(2, 3).await.unwrap_err().cause, Cause::QueueFull);
+            assert_eq!(batcher.submit(2, 3).await.unwrap_err().cause, ProblemKind::QueueFull);
             release.send(()).unwrap();
         });
         assert_eq!(first.unwrap(), 1);

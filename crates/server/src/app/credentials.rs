@@ -8,7 +8,7 @@ use steadycat_core::Time;
 use steadycat_revenuecat::signature::{self, SignatureError, SigningSecret};
 use subtle::ConstantTimeEq;
 
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 use crate::settings::{Settings, SettingsError};
 
 pub(crate) struct Credentials {
@@ -33,10 +33,10 @@ impl Credentials {
     pub fn check_webhook_head(&self, headers: &HeaderMap) -> Result<(), Problem> {
         let given = headers.get(AUTHORIZATION).map_or(&[][..], |value| value.as_bytes());
         if self.authorization.as_ref().is_some_and(|expected| !is(given, expected)) {
-            return Err(Cause::WrongAuthorization.into());
+            return Err(ProblemKind::WrongAuthorization.into());
         }
         if self.signing_secret.is_some() && !headers.contains_key(signature::HEADER) {
-            return Err(Cause::MissingSignature.into());
+            return Err(ProblemKind::MissingSignature.into());
         }
         Ok(())
     }
@@ -45,9 +45,9 @@ impl Credentials {
         let Some(secret) = &self.signing_secret else { return Ok(()) };
         let header = headers.get(signature::HEADER).and_then(|value| value.to_str().ok()).unwrap_or_default();
         secret.verify(header, body, now.seconds()).map_err(|error| match error {
-            SignatureError::Malformed => Cause::MalformedSignature.because(error),
-            SignatureError::Mismatch => Cause::WrongSignature.because(error),
-            SignatureError::Expired => Cause::ExpiredSignature.because(error),
+            SignatureError::Malformed => ProblemKind::MalformedSignature.because(error),
+            SignatureError::Mismatch => ProblemKind::WrongSignature.because(error),
+            SignatureError::Expired => ProblemKind::ExpiredSignature.because(error),
         })
     }
 
@@ -65,12 +65,12 @@ impl Credentials {
         hex::encode(Sha256::digest(parts.join("\0")))
     }
 
-    pub fn role(&self, headers: &HeaderMap) -> Result<Role, Cause> {
+    pub fn role(&self, headers: &HeaderMap) -> Result<Role, ProblemKind> {
         let value = headers.get(AUTHORIZATION).map_or(&[][..], |value| value.as_bytes());
         match value.split_at_checked("bearer ".len()).filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer ")) {
             Some((_, key)) if is(key.trim_ascii(), &self.admin_key) => Ok(Role::Admin),
             Some((_, key)) if is(key.trim_ascii(), &self.api_key) => Ok(Role::Api),
-            _ => Err(Cause::WrongKey),
+            _ => Err(ProblemKind::WrongKey),
         }
     }
 }

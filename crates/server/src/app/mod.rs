@@ -25,7 +25,7 @@ use self::stats::Stats;
 use self::throttle::Traffic;
 use crate::StartError;
 use crate::messenger::{self, Messenger};
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 use crate::settings::{Operations, Settings};
 
 const QUEUED_WEBHOOK_BYTES: usize = 32 * 1024 * 1024;
@@ -63,7 +63,7 @@ impl App {
         applier: Waker,
     ) -> Result<Arc<Self>, StartError> {
         let prepare = || {
-            settings.endpoints.keys().try_for_each(|name| engine.register_endpoint(name))?;
+            settings.endpoints.keys().try_for_each(|name| engine.jobs().register_endpoint(name))?;
             messenger::unsubscribe_key(&engine)
         };
         let unsubscribe_key =
@@ -78,10 +78,10 @@ impl App {
         let intake = Batcher::spawn("intake", QUEUED_WEBHOOK_BYTES, move |deliveries| {
             storing.receive(deliveries).inspect(|_| waker.wake())
         });
-        let checks = Batcher::spawn("checks", QUEUED_READS, move |users| checking.stored_answers(users));
-        let lookups = Batcher::spawn("lookups", QUEUED_READS, move |users| reading.stored_customers(users));
+        let checks = Batcher::spawn("checks", QUEUED_READS, move |users| checking.queries().stored_answers(users));
+        let lookups = Batcher::spawn("lookups", QUEUED_READS, move |users| reading.queries().stored_customers(users));
         let transactions =
-            Batcher::spawn("transactions", QUEUED_TRANSACTIONS, move |requests| spending.transact(requests));
+            Batcher::spawn("transactions", QUEUED_TRANSACTIONS, move |requests| spending.wallets().transact(requests));
         let [queries, updates] = [CONCURRENT_QUERIES; 2].map(|turns| Arc::new(Semaphore::new(turns)));
         Ok(Arc::new(Self {
             engine,
@@ -104,7 +104,7 @@ impl App {
     }
 
     pub fn read_back(&self) -> Result<&ReadBack, Problem> {
-        self.read_back.as_deref().ok_or_else(|| Cause::WebhooksOnly.because(crate::WEBHOOKS_ONLY))
+        self.read_back.as_deref().ok_or_else(|| ProblemKind::WebhooksOnly.because(crate::WEBHOOKS_ONLY))
     }
 
     /// Returns once the event is durably stored.
@@ -117,9 +117,9 @@ impl App {
         let Some(user) = UserId::new(id) else { return Ok(self.engine.config().policy.no_access(environment)) };
         self.traffic.count();
         let stored = self.checks.submit(user.clone(), 1).await?;
-        match self.engine.stored_access(&stored, &entitlement, environment) {
+        match self.engine.queries().stored_access(&stored, &entitlement, environment) {
             Some(access) => Ok(access),
-            None => self.query(move |engine| engine.judge_access(&user, &entitlement, environment)).await,
+            None => self.query(move |engine| engine.queries().judge_access(&user, &entitlement, environment)).await,
         }
     }
 
@@ -128,9 +128,9 @@ impl App {
         let Some(user) = UserId::new(id) else { return Ok(None) };
         self.traffic.count();
         let Some(stored) = self.lookups.submit(user.clone(), 1).await? else { return Ok(None) };
-        match self.engine.quick_view(stored, environment)? {
+        match self.engine.queries().quick_view(stored, environment)? {
             Some(view) => Ok(Some(view)),
-            None => self.query(move |engine| engine.customer(&user, environment)).await,
+            None => self.query(move |engine| engine.queries().customer(&user, environment)).await,
         }
     }
 
@@ -166,7 +166,7 @@ impl App {
             let turn = turns.clone().acquire_owned().await;
             off_thread(move || (work(&engine), turn).0).await
         };
-        Ok(tokio::time::timeout(DATABASE_TIMEOUT, answer).await.map_err(|_| Cause::DatabaseUnavailable)??)
+        Ok(tokio::time::timeout(DATABASE_TIMEOUT, answer).await.map_err(|_| ProblemKind::DatabaseUnavailable)??)
     }
 }
 

@@ -13,7 +13,7 @@ use super::render::Failure;
 use super::sessions::Pass;
 use crate::http::auth::Api;
 use crate::http::extract::{Path, Query};
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 use crate::routes::shapes::InEnvironment;
 use crate::routes::{events, feed, reads, recovery, support, uncredited, wallets};
 
@@ -53,7 +53,7 @@ struct Form {
 pub(super) async fn act(operator: Operator, headers: HeaderMap, body: Body) -> Result<Redirect, Failure> {
     let form: Form = read_form(&headers, body).await?;
     let is_ours = bool::from(form.csrf.as_bytes().ct_eq(operator.csrf_token().as_bytes()));
-    let action = form.action.filter(|_| is_ours).ok_or(Problem::from(Cause::ForgedRequest))?;
+    let action = form.action.filter(|_| is_ours).ok_or(Problem::from(ProblemKind::ForgedRequest))?;
     let done = perform(&operator, action, &form).await;
     let status = done.as_ref().err().and_then(|problem| StatusCode::from_u16(problem.cause.describe().0).ok());
     let subject = Some(form.subject).filter(|subject| !subject.is_empty());
@@ -69,16 +69,18 @@ async fn perform(operator: &Operator, action: Action, form: &Form) -> Result<(),
     match action {
         Action::SyncCustomer => reads::sync_customer(api, subject, environment).await.map(drop),
         Action::AdjustBalance => {
-            let amount: i64 = form.amount.trim().parse().map_err(|_| Cause::InvalidAmount)?;
+            let amount: i64 = form.amount.trim().parse().map_err(|_| ProblemKind::InvalidAmount)?;
             if form.reason.trim().is_empty() {
-                return Err(Cause::InvalidBody.because("Give a reason for the adjustment."));
+                return Err(ProblemKind::InvalidBody.because("Give a reason for the adjustment."));
             }
-            let key = format!("dashboard-{}", form.nonce).parse().map_err(|_| Cause::NoIdempotencyKey)?;
+            let key = format!("dashboard-{}", form.nonce).parse().map_err(|_| ProblemKind::NoIdempotencyKey)?;
             let headers = HeaderMap::from_iter([(axum::http::HeaderName::from_static("idempotency-key"), key)]);
             let body = json!({ "adjustments": { &form.currency: amount }, "reason": form.reason.trim() });
             wallets::create_transaction(api, subject, environment, headers, body.to_string().into()).await.map(drop)
         }
-        Action::EraseCustomer if form.confirm != "erase" => Err(Cause::InvalidBody.because("Type `erase` to confirm.")),
+        Action::EraseCustomer if form.confirm != "erase" => {
+            Err(ProblemKind::InvalidBody.because("Type `erase` to confirm."))
+        }
         Action::EraseCustomer => support::erase_customer(admin, subject).await.map(drop),
         Action::ReprocessEvent => events::reprocess_event(admin, subject).await.map(drop),
         Action::ReprocessFailures => {

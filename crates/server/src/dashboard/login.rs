@@ -18,7 +18,7 @@ use super::sessions::{ATTEMPT_WINDOW, Attempt, LIFETIME, Pass};
 use crate::app::App;
 use crate::http::auth::Admin;
 use crate::http::extract::{Path, Query, read_body};
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 
 const COOKIE_NAME: &str = "steadycat_session";
 const MAX_NAME_CHARS: usize = 40;
@@ -115,9 +115,9 @@ pub(super) async fn redeem(
 
 pub(super) async fn read_form<T: DeserializeOwned>(headers: &HeaderMap, body: Body) -> Result<T, Problem> {
     if headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none") {
-        return Err(Cause::ForgedRequest.into());
+        return Err(ProblemKind::ForgedRequest.into());
     }
-    serde_urlencoded::from_bytes(&read_body(body).await?).map_err(|error| Cause::InvalidBody.because(error))
+    serde_urlencoded::from_bytes(&read_body(body).await?).map_err(|error| ProblemKind::InvalidBody.because(error))
 }
 
 /// `path` if it stays on this server, and otherwise the first page.

@@ -14,7 +14,7 @@ use super::login::Operator;
 use super::render::Failure;
 use crate::http::auth::Api;
 use crate::http::extract::{Path, Query};
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 use crate::routes::shapes::{InEnvironment, Paging};
 use crate::routes::uncredited::UncreditedCount;
 use crate::routes::{audit, events, feed, funnel, overview, reads, reconciliation, support, wallets};
@@ -37,7 +37,7 @@ pub(super) async fn overview(operator: Operator) -> Page {
         read_back => app.read_back.is_some(),
         alerts => !app.operations.destinations.is_empty(),
     };
-    let uncredited = app.query(|engine| engine.withheld_counts()).await?;
+    let uncredited = app.query(|engine| engine.wallets().withheld_counts()).await?;
     let uncredited = data(Json(uncredited.into_iter().map(UncreditedCount::from).collect::<Vec<_>>()));
     operator.page("overview", context! { overview, alerts, setup, uncredited })
 }
@@ -114,7 +114,7 @@ impl Operator {
     /// A page takes the same parameters as the routes behind it.
     pub(super) fn query<T: DeserializeOwned>(&self) -> Result<Query<T>, Problem> {
         let parsed = serde_urlencoded::from_str(self.uri.query().unwrap_or_default());
-        parsed.map(Query).map_err(|error| Cause::InvalidParameter.because(error))
+        parsed.map(Query).map_err(|error| ProblemKind::InvalidParameter.because(error))
     }
 
     fn paging(&self) -> Result<Paging, Problem> {

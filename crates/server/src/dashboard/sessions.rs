@@ -14,7 +14,7 @@ pub(super) const ATTEMPT_WINDOW: Duration = Duration::from_mins(5);
 /// In all: behind a proxy, a client's address is only what it claims.
 const WRONG_ATTEMPTS: usize = 10;
 const MAX_SESSIONS: usize = 200;
-const NOTE: &str = "sessions";
+const KEY: &str = "sessions";
 
 /// A ticket is good for one sign-in, and for nothing else.
 #[derive(Clone, Copy, strum::IntoStaticStr)]
@@ -44,7 +44,7 @@ impl App {
         let recent = |sessions: &Sessions| {
             sessions.wrong_attempts.iter().filter(|&&at| now < at + ATTEMPT_WINDOW).copied().collect()
         };
-        self.engine.update_note(NOTE, |sessions: &mut Sessions| {
+        self.engine.update_value(KEY, |sessions: &mut Sessions| {
             sessions.wrong_attempts = recent(sessions);
             if sessions.wrong_attempts.len() >= WRONG_ATTEMPTS {
                 Attempt::TooMany
@@ -62,7 +62,7 @@ impl App {
         let (now, token) = (self.engine.now(), hex::encode(rand::random::<[u8; 32]>()));
         let seal = self.credentials.seal(pass.into(), &token);
         let actor = format!("{name} (session {})", &seal[..6]);
-        self.engine.update_note(NOTE, |sessions: &mut Sessions| {
+        self.engine.update_value(KEY, |sessions: &mut Sessions| {
             let mut ends: Vec<_> = sessions.open.values().map(|&(end, _)| end).collect();
             ends.sort_unstable();
             let cut_off = ends.iter().rev().nth(MAX_SESSIONS).map_or(now, |&end| end.max(now));
@@ -73,14 +73,14 @@ impl App {
     }
 
     pub(super) fn actor_of(&self, pass: Pass, token: &str) -> Result<Option<String>> {
-        let session = self.engine.note::<Sessions>(NOTE)?.open.remove(&self.credentials.seal(pass.into(), token));
+        let session = self.engine.value::<Sessions>(KEY)?.open.remove(&self.credentials.seal(pass.into(), token));
         Ok(session.filter(|&(end, _)| self.engine.now() < end).map(|(_, actor)| actor))
     }
 
     /// Returns whether it was valid.
     pub(super) fn revoke(&self, pass: Pass, token: &str) -> Result<bool> {
         let seal = self.credentials.seal(pass.into(), token);
-        let ended = self.engine.update_note(NOTE, |sessions: &mut Sessions| sessions.open.remove(&seal))?;
+        let ended = self.engine.update_value(KEY, |sessions: &mut Sessions| sessions.open.remove(&seal))?;
         Ok(ended.is_some_and(|(end, _)| self.engine.now() < end))
     }
 }

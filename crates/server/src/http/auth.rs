@@ -6,7 +6,7 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 
 use crate::app::{App, Role};
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 
 /// The app, for a request that carries the API key or the admin key.
 pub(crate) struct Api(pub Arc<App>);
@@ -29,7 +29,7 @@ impl FromRequestParts<Arc<App>> for Admin {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         match app.credentials.role(&parts.headers).inspect_err(|&cause| app.count_rejection(cause))? {
             Role::Admin => Ok(Self(app.clone())),
-            Role::Api => Err(Cause::AdminKeyRequired.into()),
+            Role::Api => Err(ProblemKind::AdminKeyRequired.into()),
         }
     }
 }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use steadycat_revenuecat::webhook::MAX_BODY_BYTES;
 
 use crate::http::listener::CLIENT_TIMEOUT;
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 
 pub(crate) struct Path<T>(pub T);
 pub(crate) struct Query<T>(pub T);
@@ -19,7 +19,7 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T>
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
         let path = axum::extract::Path::from_request_parts(parts, state).await;
-        path.map(|path| Self(path.0)).map_err(|rejection| Cause::InvalidParameter.because(rejection.body_text()))
+        path.map(|path| Self(path.0)).map_err(|rejection| ProblemKind::InvalidParameter.because(rejection.body_text()))
     }
 }
 
@@ -28,23 +28,25 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         let query = axum::extract::Query::try_from_uri(&parts.uri);
-        query.map(|query| Self(query.0)).map_err(|rejection| Cause::InvalidParameter.because(rejection.body_text()))
+        query
+            .map(|query| Self(query.0))
+            .map_err(|rejection| ProblemKind::InvalidParameter.because(rejection.body_text()))
     }
 }
 
 pub(crate) async fn read_body(body: Body) -> Result<Bytes, Problem> {
     if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
-        return Err(Cause::BodyTooLarge.into());
+        return Err(ProblemKind::BodyTooLarge.into());
     }
     match tokio::time::timeout(CLIENT_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await {
         Ok(Ok(collected)) => Ok(collected.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Cause::BodyTooLarge.into()),
-        Ok(Err(_)) => Err(Cause::IncompleteBody.into()),
-        Err(_) => Err(Cause::SlowClient.into()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(ProblemKind::BodyTooLarge.into()),
+        Ok(Err(_)) => Err(ProblemKind::IncompleteBody.into()),
+        Err(_) => Err(ProblemKind::SlowClient.into()),
     }
 }
 
 pub(crate) async fn read_json<T: DeserializeOwned>(body: Body) -> Result<T, Problem> {
     let parsed = serde_json::from_slice(&read_body(body).await?);
-    parsed.map_err(|error| if error.is_data() { Cause::InvalidBody } else { Cause::NotJson }.because(error))
+    parsed.map_err(|error| if error.is_data() { ProblemKind::InvalidBody } else { ProblemKind::NotJson }.because(error))
 }

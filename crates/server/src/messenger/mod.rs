@@ -37,7 +37,7 @@ pub(crate) enum Destination {
 /// The key of unsubscribe links lives in the database, so that links outlive a change of any other secret.
 pub(crate) fn unsubscribe_key(engine: &Engine) -> steadycat_engine::Result<UnsubscribeKey> {
     let key =
-        engine.update_note("unsubscribe_key", |key: &mut Option<[u8; 32]>| *key.get_or_insert_with(rand::random))?;
+        engine.update_value("unsubscribe_key", |key: &mut Option<[u8; 32]>| *key.get_or_insert_with(rand::random))?;
     Ok(UnsubscribeKey::new(&key))
 }
 

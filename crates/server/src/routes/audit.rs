@@ -26,7 +26,7 @@ pub(crate) async fn list_audit(
     Admin(app): Admin,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<AuditBody>>, Problem> {
-    let entries = app.query(move |engine| engine.audit_trail(paging.after, paging.limit())).await?;
+    let entries = app.query(move |engine| engine.upkeep().audit_trail(paging.after, paging.limit())).await?;
     Ok(Json(paging.list(entries, |entry| entry.id)))
 }
 
@@ -55,7 +55,11 @@ impl App {
         // An id that we do not hold must not come to be held through a request to erase it.
         let subject = subject.filter(|_| status != StatusCode::NOT_FOUND);
         tracing::info!(actor, action, outcome, "operator action");
-        if self.update(move |engine| engine.audit(&actor, &action, subject.as_deref(), &outcome)).await.is_err() {
+        if self
+            .update(move |engine| engine.upkeep().audit(&actor, &action, subject.as_deref(), &outcome))
+            .await
+            .is_err()
+        {
             tracing::error!("that action could not be added to the audit trail");
         }
     }

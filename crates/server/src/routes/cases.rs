@@ -10,7 +10,7 @@ use crate::bodies::CaseSummary;
 use crate::bodies::Timestamp;
 use crate::http::auth::Api;
 use crate::http::extract::{Path, Query};
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 
 /// List a customer's recovery cases, oldest first
 #[utoipa::path(
@@ -24,7 +24,7 @@ pub(crate) async fn list_cases(
     Query(InEnvironment { environment }): Query<InEnvironment>,
 ) -> Result<Json<List<CaseBody>>, Problem> {
     let cases = app
-        .query(move |engine| UserId::new(id).map_or(Ok(Vec::new()), |user| engine.cases(&user, environment)))
+        .query(move |engine| UserId::new(id).map_or(Ok(Vec::new()), |user| engine.recovery().cases(&user, environment)))
         .await?;
     Ok(Json(List { items: cases.into_iter().map(Into::into).collect(), next: None }))
 }
@@ -41,7 +41,9 @@ pub(crate) async fn list_messages(
     Query(InEnvironment { environment }): Query<InEnvironment>,
 ) -> Result<Json<List<InAppBody>>, Problem> {
     let messages = app
-        .query(move |engine| UserId::new(id).map_or(Ok(Vec::new()), |user| engine.in_app_messages(&user, environment)))
+        .query(move |engine| {
+            UserId::new(id).map_or(Ok(Vec::new()), |user| engine.recovery().in_app_messages(&user, environment))
+        })
         .await?;
     let items = messages.into_iter().filter_map(|message| {
         let context = app.messenger.voice.context(&message.case, &message.contact);
@@ -73,9 +75,10 @@ pub(crate) async fn dismiss_message(
     Api(app): Api,
     Path((id, message)): Path<(String, String)>,
 ) -> Result<StatusCode, Problem> {
-    let found =
-        app.update(move |engine| UserId::new(id).map_or(Ok(false), |user| engine.dismiss(&user, &message))).await?;
-    Ok(found.then_some(StatusCode::NO_CONTENT).ok_or(Cause::UnknownMessage)?)
+    let found = app
+        .update(move |engine| UserId::new(id).map_or(Ok(false), |user| engine.recovery().dismiss(&user, &message)))
+        .await?;
+    Ok(found.then_some(StatusCode::NO_CONTENT).ok_or(ProblemKind::UnknownMessage)?)
 }
 
 #[derive(Serialize, ToSchema)]

@@ -15,7 +15,7 @@ use crate::app::App;
 use crate::http::auth::Api;
 use crate::http::extract::{Path, read_json};
 use crate::messenger::unsubscribed_by;
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 
 const MAX_TEXT_BYTES: usize = 500;
 
@@ -31,7 +31,7 @@ type Test = fn(&str) -> bool;
     responses((status = NO_CONTENT, description = "Stored")),
 )]
 pub(crate) async fn set_contact(Api(app): Api, Path(id): Path<String>, body: Body) -> Result<StatusCode, Problem> {
-    let user = UserId::new(id).ok_or(Cause::InvalidParameter)?;
+    let user = UserId::new(id).ok_or(ProblemKind::InvalidParameter)?;
     let ContactBody { email, name, apns_token, fcm_token, time_zone, locale, marketing_consent } =
         read_json(body).await?;
     let is_text = |text: &str| text.len() <= MAX_TEXT_BYTES && !text.contains(char::is_control);
@@ -47,11 +47,11 @@ pub(crate) async fn set_contact(Api(app): Api, Path(id): Path<String>, body: Bod
         .into_iter()
         .find(|(_, value, is_valid, _)| value.as_deref().is_some_and(|text| !text.is_empty() && !is_valid(text)));
     fault.map_or(Ok(()), |(field, .., expected)| {
-        Err(Cause::InvalidBody.because(format!("`{field}` must be {expected}")))
+        Err(ProblemKind::InvalidBody.because(format!("`{field}` must be {expected}")))
     })?;
     let contact =
         AppContact { email, name, apns_token, fcm_token, time_zone, locale, marketing_consent, country: None };
-    app.update(move |engine| engine.set_contact(&user, contact)).await.map(|()| StatusCode::NO_CONTENT)
+    app.update(move |engine| engine.recovery().set_contact(&user, contact)).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Suppress an address, a push token or a customer
@@ -64,7 +64,7 @@ pub(crate) async fn set_contact(Api(app): Api, Path(id): Path<String>, body: Bod
 pub(crate) async fn suppress(Api(app): Api, body: Body) -> Result<StatusCode, Problem> {
     let body: SuppressionBody = read_json(body).await?;
     let (keys, reason) = (body.keys()?, body.reason.unwrap_or(SuppressionReason::Manual));
-    app.update(move |engine| engine.suppress(&keys, reason.into())).await.map(|()| StatusCode::NO_CONTENT)
+    app.update(move |engine| engine.recovery().suppress(&keys, reason.into())).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Lift a suppression
@@ -78,14 +78,14 @@ pub(crate) async fn lift_suppression(Api(app): Api, body: Body) -> Result<Status
     let body: SuppressionBody = read_json(body).await?;
     let (mut keys, user) = (body.keys()?, body.customer.and_then(UserId::new));
     let lift = move |engine: &steadycat_engine::Engine| {
-        let customer = user.map(|user| engine.customer(&user, Default::default())).transpose()?.flatten();
+        let customer = user.map(|user| engine.queries().customer(&user, Default::default())).transpose()?.flatten();
         keys.extend(
             customer
                 .iter()
                 .flat_map(|view| view.customer.identity.aliases())
                 .map(|alias| Suppressible::Customer(alias).key()),
         );
-        engine.unsuppress(&keys)
+        engine.recovery().unsuppress(&keys)
     };
     app.update(lift).await.map(|()| StatusCode::NO_CONTENT)
 }
@@ -108,7 +108,7 @@ pub(crate) async fn ask_to_unsubscribe(State(app): State<Arc<App>>, Path(token):
 )]
 pub(crate) async fn unsubscribe(State(app): State<Arc<App>>, Path(token): Path<String>) -> Result<Response, Problem> {
     let Some(keys) = unsubscribed_by(&app.unsubscribe_key, &token) else { return Ok(page(&app, None)) };
-    app.update(move |engine| engine.suppress(&keys, SuppressionReason::Unsubscribed.into())).await?;
+    app.update(move |engine| engine.recovery().suppress(&keys, SuppressionReason::Unsubscribed.into())).await?;
     Ok(page(&app, Some(UnsubscribePage::Done)))
 }
 
@@ -171,7 +171,7 @@ impl SuppressionBody {
             .as_deref()
             .map(str::parse::<EmailAddress>)
             .transpose()
-            .map_err(|_| Cause::InvalidBody.because("`email` must be one bare address"))?;
+            .map_err(|_| ProblemKind::InvalidBody.because("`email` must be one bare address"))?;
         let (address, user) =
             (address.map(|address| address.normalized()), self.customer.as_deref().and_then(UserId::new));
         let apns = self.push_token.as_deref().and_then(|token| token.parse::<ApnsToken>().ok());
@@ -184,6 +184,6 @@ impl SuppressionBody {
             .chain(user.as_ref().map(Suppressible::Customer));
         Some(named.map(Suppressible::key).collect::<Vec<_>>())
             .filter(|keys| !keys.is_empty())
-            .ok_or_else(|| Cause::InvalidBody.because("name an `email`, a `push_token` or a `customer`"))
+            .ok_or_else(|| ProblemKind::InvalidBody.because("name an `email`, a `push_token` or a `customer`"))
     }
 }

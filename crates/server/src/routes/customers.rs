@@ -4,7 +4,7 @@ use super::shapes::InEnvironment;
 use crate::bodies::{AccessBody, CustomerBody};
 use crate::http::auth::Api;
 use crate::http::extract::{Path, Query};
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 
 /// Check one entitlement
 ///
@@ -33,5 +33,5 @@ pub(crate) async fn show_customer(
     Path(id): Path<String>,
     Query(InEnvironment { environment }): Query<InEnvironment>,
 ) -> Result<Json<CustomerBody>, Problem> {
-    Ok(Json(app.customer(id, environment).await?.ok_or(Cause::UnknownCustomer)?.into()))
+    Ok(Json(app.customer(id, environment).await?.ok_or(ProblemKind::UnknownCustomer)?.into()))
 }

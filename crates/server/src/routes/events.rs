@@ -8,7 +8,7 @@ use super::shapes::{List, Paging};
 use crate::bodies::Timestamp;
 use crate::http::auth::Admin;
 use crate::http::extract::{Path, Query};
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 
 /// List events, newest first
 ///
@@ -29,7 +29,8 @@ pub(crate) async fn list_events(
     };
     let [type_name, outcome] = [query.r#type, query.status].map(|text| text.filter(|text| !text.is_empty()));
     let search = EventSearch { among, environment: query.environment, type_name, outcome };
-    let page = app.query(move |engine| engine.search_events(&search, paging.after.map(Seq), paging.limit())).await?;
+    let page =
+        app.query(move |engine| engine.queries().search_events(&search, paging.after.map(Seq), paging.limit())).await?;
     let items = page.records.into_iter().map(Into::into).collect();
     Ok(Json(List { items, next: page.next.map(|seq| seq.0.to_string()) }))
 }
@@ -46,7 +47,10 @@ pub(crate) async fn list_failures(Admin(app): Admin) -> Result<Json<List<Failure
         events,
         last_failed_at: Timestamp::from_millis(last_failed_at),
     };
-    Ok(Json(List { items: app.query(Engine::failures_by_cause).await?.into_iter().map(body).collect(), next: None }))
+    Ok(Json(List {
+        items: app.query(|engine| engine.queries().failures_by_cause()).await?.into_iter().map(body).collect(),
+        next: None,
+    }))
 }
 
 /// Show an event with its raw body and its repeated deliveries
@@ -56,15 +60,15 @@ pub(crate) async fn list_failures(Admin(app): Admin) -> Result<Json<List<Failure
 )]
 pub(crate) async fn show_event(Admin(app): Admin, Path(id): Path<String>) -> Result<Json<EventDetailBody>, Problem> {
     let find = move |engine: &Engine| {
-        let Some(detail) = engine.event(&id)? else { return Ok(None) };
+        let Some(detail) = engine.queries().event(&id)? else { return Ok(None) };
         let fact = &detail.record.fact;
-        let cases = fact
-            .parties()
-            .map(|party| engine.cases(&party[0], fact.environment().unwrap_or_default()).unwrap_or_default());
+        let cases = fact.parties().map(|party| {
+            engine.recovery().cases(&party[0], fact.environment().unwrap_or_default()).unwrap_or_default()
+        });
         let recovery = recovery_note(&cases.flatten().collect::<Vec<_>>(), &detail.record.id);
         Ok(Some(EventDetailBody::new(detail, recovery)))
     };
-    Ok(Json(app.query(find).await?.ok_or(Cause::UnknownEvent)?))
+    Ok(Json(app.query(find).await?.ok_or(ProblemKind::UnknownEvent)?))
 }
 
 /// Apply an event again
@@ -76,7 +80,7 @@ pub(crate) async fn reprocess_event(
     Admin(app): Admin,
     Path(id): Path<String>,
 ) -> Result<(StatusCode, Json<Queued>), Problem> {
-    app.update(move |engine| engine.reprocess(&id)).await?.then_some(()).ok_or(Cause::UnknownEvent)?;
+    app.update(move |engine| engine.reprocess(&id)).await?.then_some(()).ok_or(ProblemKind::UnknownEvent)?;
     app.applier.wake();
     Ok((StatusCode::ACCEPTED, Json(Queued { queued: 1 })))
 }

@@ -9,7 +9,7 @@ use crate::app::App;
 use crate::bodies::CustomerBody;
 use crate::http::auth::{Admin, Api};
 use crate::http::extract::{Path, Query};
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 
 /// Follow changes
 ///
@@ -24,7 +24,7 @@ pub(crate) async fn list_changes(
     Query(query): Query<FeedQuery>,
 ) -> Result<Json<List<CustomerBody>>, Problem> {
     let after = query.after.filter(|cursor| !cursor.is_empty()).map(|cursor| cursor.parse()).transpose()?;
-    let page = app.query(move |engine| engine.changes(after, page_size(query.limit))).await??;
+    let page = app.query(move |engine| engine.queries().changes(after, page_size(query.limit))).await??;
     Ok(Json(List { items: page.items.into_iter().map(Into::into).collect(), next: Some(page.next.to_string()) }))
 }
 
@@ -37,7 +37,7 @@ pub(crate) async fn list_endpoints(Admin(app): Admin) -> Result<Json<List<Endpoi
     let mut items = Vec::new();
     for (name, endpoint) in &app.endpoints {
         let wanted = name.clone();
-        let status = app.query(move |engine| engine.endpoint_status(&wanted)).await?;
+        let status = app.query(move |engine| engine.jobs().endpoint_status(&wanted)).await?;
         let (behind, retrying, dead_letters) = (status.behind, status.retrying, status.dead_letters);
         items.push(EndpointBody { name: name.clone(), origin: endpoint.origin(), behind, retrying, dead_letters });
     }
@@ -56,7 +56,7 @@ pub(crate) async fn list_dead_letters(
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<DeadLetterBody>>, Problem> {
     require_endpoint(&app, &name)?;
-    let letters = app.query(move |engine| engine.dead_letters(&name, paging.after, paging.limit())).await?;
+    let letters = app.query(move |engine| engine.jobs().dead_letters(&name, paging.after, paging.limit())).await?;
     Ok(Json(paging.list(letters, |letter| letter.cursor)))
 }
 
@@ -73,16 +73,17 @@ pub(crate) async fn replay_endpoint(
 ) -> Result<StatusCode, Problem> {
     require_endpoint(&app, &name)?;
     let replay = if query.everyone { Replay::Everyone } else { Replay::DeadLetters };
-    app.update(move |engine| engine.replay(&name, replay)).await.map(|()| StatusCode::ACCEPTED)
+    app.update(move |engine| engine.jobs().replay(&name, replay)).await.map(|()| StatusCode::ACCEPTED)
 }
 
-fn require_endpoint(app: &App, name: &str) -> Result<(), Cause> {
-    app.endpoints.contains_key(name).then_some(()).ok_or(Cause::UnknownEndpoint)
+fn require_endpoint(app: &App, name: &str) -> Result<(), ProblemKind> {
+    app.endpoints.contains_key(name).then_some(()).ok_or(ProblemKind::UnknownEndpoint)
 }
 
 impl From<BadCursor> for Problem {
     fn from(cursor: BadCursor) -> Self {
-        if cursor == BadCursor::Pruned { Cause::CursorPruned } else { Cause::InvalidParameter }.because(cursor)
+        if cursor == BadCursor::Pruned { ProblemKind::CursorPruned } else { ProblemKind::InvalidParameter }
+            .because(cursor)
     }
 }
 

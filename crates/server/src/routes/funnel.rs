@@ -15,7 +15,7 @@ use super::recovery::ExperimentBody;
 use super::shapes::{InEnvironment, List};
 use crate::http::auth::Admin;
 use crate::http::extract::{Path, Query};
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 
 const MESSAGES_SHOWN: usize = 15;
 const CASES_PER_CHUNK: usize = 1000;
@@ -60,11 +60,16 @@ pub(crate) async fn show_funnel(
         let message =
             |AddressedMessage { customer, kind, message }| Addressed { customer, kind, message: message.into() };
         Ok(FunnelBody {
-            paused: engine.is_paused()?,
+            paused: engine.recovery().is_paused()?,
             dry_run: engine.config().recovery.dry_run,
             kinds: CaseKind::VARIANTS.iter().map(stages).collect(),
             experiments: experiments.into_iter().map(Into::into).collect(),
-            messages: engine.latest_messages(environment, MESSAGES_SHOWN)?.into_iter().map(message).collect(),
+            messages: engine
+                .recovery()
+                .latest_messages(environment, MESSAGES_SHOWN)?
+                .into_iter()
+                .map(message)
+                .collect(),
         })
     };
     Ok(Json(app.query(funnel).await?))
@@ -84,7 +89,7 @@ pub(crate) async fn export_cases(
         async move {
             let mut csv = csv::Writer::from_writer(if after.is_empty() { CSV_HEADER.into() } else { Vec::new() });
             let is_first = after.is_empty();
-            let rows = app.query(move |engine| engine.cases_after(&after, CASES_PER_CHUNK)).await;
+            let rows = app.query(move |engine| engine.recovery().cases_after(&after, CASES_PER_CHUNK)).await;
             // An error cuts the download off, so that part of an export is never taken for the whole.
             let rows = rows.map_err(|problem| std::io::Error::other(problem.cause.to_string()))?;
             for row in rows.iter().filter(|row| row.environment == <&str>::from(environment)) {
@@ -138,7 +143,7 @@ pub(crate) async fn list_templates(Admin(app): Admin) -> Json<List<TemplateBody>
 )]
 pub(crate) async fn preview_email(Admin(app): Admin, Path(name): Path<String>) -> Result<Response, Problem> {
     let email = app.messenger.templates.email(&name, &app.messenger.voice.sample(None));
-    Ok(([(CONTENT_SECURITY_POLICY, EMAIL_POLICY)], Html(email.map_err(|_| Cause::UnknownTemplate)?.html))
+    Ok(([(CONTENT_SECURITY_POLICY, EMAIL_POLICY)], Html(email.map_err(|_| ProblemKind::UnknownTemplate)?.html))
         .into_response())
 }
 

@@ -51,7 +51,7 @@ struct Latency(BTreeMap<String, i64>);
 
 impl Metrics {
     fn events(&mut self, app: &App) -> Result<()> {
-        let (counts, status) = (app.engine.event_counts()?, app.engine.status()?);
+        let (counts, status) = (app.engine.queries().event_counts()?, app.engine.queries().status()?);
         let by_type = counts.iter().map(|it| (format!("{}/{}", it.type_name, it.outcome), it.count));
         let by_type = by_type.into_grouping_map().sum().into_iter().sorted();
         self.family("events_total", "Events by type and outcome", &["type", "outcome"], by_type);
@@ -75,7 +75,7 @@ impl Metrics {
     }
 
     fn queue(&mut self, app: &App) -> Result<()> {
-        let (backlog, volume) = (app.engine.backlog(Environment::Production)?, app.engine.volume()?);
+        let (backlog, volume) = (app.engine.queries().backlog(Environment::Production)?, app.engine.upkeep().volume()?);
         let waited = backlog.oldest_queued.unwrap_or_default().as_secs_f64();
         self.0.register(
             "queue_oldest_age_seconds",
@@ -98,7 +98,7 @@ impl Metrics {
         let (used, allowed) = read_back.budget_use()?;
         self.single("rate_limit_used", "Calls to RevenueCat for customers in the last minute", used.into());
         self.single("rate_limit_allowed", "The calls a minute that our share allows", allowed.into());
-        let due = |lane| app.engine.count_due_reads(lane, MOST_DUE_READS_COUNTED);
+        let due = |lane| app.engine.jobs().count_due_reads(lane, MOST_DUE_READS_COUNTED);
         let due = [("events", due(Lane::Events)?), ("sweep", due(Lane::Sweep)?)];
         self.family("reads_due", "Customers waiting for a read", &["lane"], due);
         Ok(())
@@ -116,13 +116,13 @@ impl Metrics {
             self.family(&format!("cases_{change}_total"), help, &["kind", "event_type"], of_change);
         }
         self.family("messages_total", "Messages", &["channel", "outcome"], app.engine.totals(Series::Messages)?);
-        let endpoints = app.endpoints.keys().map(|name| Ok(app.engine.endpoint_status(name)?.dead_letters));
+        let endpoints = app.endpoints.keys().map(|name| Ok(app.engine.jobs().endpoint_status(name)?.dead_letters));
         self.single("dead_letters", "Changes that an endpoint never accepted", endpoints.sum::<Result<i64>>()?);
         Ok(())
     }
 
     fn alerts(&mut self, app: &App) -> Result<()> {
-        let firing = app.engine.alerts()?.firing;
+        let firing = app.engine.upkeep().alerts()?.firing;
         let state = |kind: &AlertKind| (kind.to_string(), i64::from(firing.iter().any(|alert| alert.kind == *kind)));
         self.family(
             "alert_firing",

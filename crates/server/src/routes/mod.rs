@@ -33,7 +33,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::app::App;
-use crate::problem::{Cause, Problem, ProblemBody};
+use crate::problem::{Problem, ProblemBody, ProblemKind};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -99,8 +99,8 @@ pub(crate) fn router(app: Arc<App>) -> Router {
     router
         .merge(crate::dashboard::router())
         .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], document)))
-        .fallback(async || Problem::from(Cause::UnknownRoute))
-        .method_not_allowed_fallback(async || Problem::from(Cause::MethodNotAllowed))
+        .fallback(async || Problem::from(ProblemKind::UnknownRoute))
+        .method_not_allowed_fallback(async || Problem::from(ProblemKind::MethodNotAllowed))
         .with_state(app)
 }
 

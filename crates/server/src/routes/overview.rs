@@ -36,8 +36,8 @@ pub(crate) async fn show_overview(
     let overview = move |engine: &Engine| {
         let history = |series| engine.history(series, Duration::from_hours(hours), steps);
         let (outcomes, latency) = (history(Series::Outcomes(environment))?, history(Series::Latency(environment))?);
-        let (backlog, firing) = (engine.backlog(environment)?, engine.alerts()?.firing);
-        let volume = (environment == Environment::Production).then(|| engine.volume()).transpose()?;
+        let (backlog, firing) = (engine.queries().backlog(environment)?, engine.upkeep().alerts()?.firing);
+        let volume = (environment == Environment::Production).then(|| engine.upkeep().volume()).transpose()?;
         let (state, sentence) = verdict(&firing, &backlog, volume, engine.now());
         let total = Interval::new(outcomes[0].0, &merged(&outcomes), &merged(&latency));
         let steps =
@@ -54,7 +54,7 @@ pub(crate) async fn show_overview(
     responses((status = OK, body = List<AlertBody>, description = "Alerts")),
 )]
 pub(crate) async fn list_alerts(Admin(app): Admin) -> Result<Json<List<AlertBody>>, Problem> {
-    let alerts = app.query(Engine::alerts).await?;
+    let alerts = app.query(|engine| engine.upkeep().alerts()).await?;
     Ok(Json(List { items: alerts.firing.into_iter().chain(alerts.resolved).map(Into::into).collect(), next: None }))
 }
 

@@ -1,6 +1,6 @@
 use axum::Json;
 use serde::Serialize;
-use steadycat_core::{News, UserId};
+use steadycat_core::{FactKind, UserId};
 use steadycat_engine::{EventRecord, Resulting, Seq};
 use utoipa::ToSchema;
 
@@ -9,7 +9,7 @@ use crate::bodies::CustomerBody;
 use crate::bodies::Timestamp;
 use crate::http::auth::{Admin, Api};
 use crate::http::extract::{Path, Query};
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 
 /// Read a customer from RevenueCat now
 ///
@@ -24,8 +24,8 @@ pub(crate) async fn sync_customer(
     Path(id): Path<String>,
     Query(InEnvironment { environment }): Query<InEnvironment>,
 ) -> Result<Json<CustomerBody>, Problem> {
-    app.read_back()?.sync(UserId::new(&id).ok_or(Cause::UnknownCustomer)?).await?;
-    Ok(Json(app.customer(id, environment).await?.ok_or(Cause::UnknownCustomer)?.into()))
+    app.read_back()?.sync(UserId::new(&id).ok_or(ProblemKind::UnknownCustomer)?).await?;
+    Ok(Json(app.customer(id, environment).await?.ok_or(ProblemKind::UnknownCustomer)?.into()))
 }
 
 /// List the reads that found drift, newest first
@@ -37,7 +37,7 @@ pub(crate) async fn list_drift(
     Admin(app): Admin,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<DriftedBody>>, Problem> {
-    let records = app.query(move |engine| engine.drifted(paging.after.map(Seq), paging.limit())).await?;
+    let records = app.query(move |engine| engine.queries().drifted(paging.after.map(Seq), paging.limit())).await?;
     Ok(Json(paging.list(records, |record| record.seq.0)))
 }
 
@@ -66,7 +66,11 @@ impl From<EventRecord> for DriftedBody {
         Self {
             customer: record.fact.users.first().map(ToString::to_string),
             read_at: Timestamp(record.received_at),
-            trigger: if let News::Read(reading) = &record.fact.news { Some((&reading.trigger).into()) } else { None },
+            trigger: if let FactKind::Read(reading) = &record.fact.kind {
+                Some((&reading.trigger).into())
+            } else {
+                None
+            },
             drift: drift
                 .map(|it| DriftBody { kind: it.kind.into(), environment: it.environment.into(), subject: it.subject })
                 .collect(),

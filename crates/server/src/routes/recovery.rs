@@ -15,7 +15,8 @@ use crate::problem::Problem;
     responses((status = OK, body = RecoveryBody, description = "Production cases that opened under a campaign")),
 )]
 pub(crate) async fn show_recovery(Admin(app): Admin) -> Result<Json<RecoveryBody>, Problem> {
-    let (paused, experiments) = app.query(|engine| Ok((engine.is_paused()?, engine.experiments()?))).await?;
+    let (paused, experiments) =
+        app.query(|engine| Ok((engine.recovery().is_paused()?, engine.recovery().experiments()?))).await?;
     Ok(Json(RecoveryBody {
         paused,
         dry_run: app.engine.config().recovery.dry_run,
@@ -26,13 +27,13 @@ pub(crate) async fn show_recovery(Admin(app): Admin) -> Result<Json<RecoveryBody
 /// Pause all sending, on every replica
 #[utoipa::path(post, path = "/v1/recovery/pause", tag = "recovery", security(("admin_key" = [])), responses((status = NO_CONTENT, description = "Paused")))]
 pub(crate) async fn pause_sending(Admin(app): Admin) -> Result<StatusCode, Problem> {
-    app.update(|engine: &Engine| engine.set_paused(true)).await.map(|()| StatusCode::NO_CONTENT)
+    app.update(|engine: &Engine| engine.recovery().set_paused(true)).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Resume sending
 #[utoipa::path(post, path = "/v1/recovery/resume", tag = "recovery", security(("admin_key" = [])), responses((status = NO_CONTENT, description = "Resumed")))]
 pub(crate) async fn resume_sending(Admin(app): Admin) -> Result<StatusCode, Problem> {
-    app.update(|engine: &Engine| engine.set_paused(false)).await.map(|()| StatusCode::NO_CONTENT)
+    app.update(|engine: &Engine| engine.recovery().set_paused(false)).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 #[derive(Serialize, ToSchema)]

@@ -20,8 +20,8 @@ pub(super) const MOST_DUE_READS_COUNTED: usize = 100_000;
 pub(crate) async fn show_status(Admin(app): Admin) -> Result<Json<StatusBody>, Problem> {
     let (mut status, due_for_events, due_for_sweep, uncredited) = app
         .query(|engine| {
-            let due = |lane| engine.count_due_reads(lane, MOST_DUE_READS_COUNTED);
-            Ok((engine.status()?, due(Lane::Events)?, due(Lane::Sweep)?, engine.withheld_counts()?))
+            let due = |lane| engine.jobs().count_due_reads(lane, MOST_DUE_READS_COUNTED);
+            Ok((engine.queries().status()?, due(Lane::Events)?, due(Lane::Sweep)?, engine.wallets().withheld_counts()?))
         })
         .await?;
     let read_back = app.read_back.as_ref().map(|read_back| read_back.health()).map(|health| ReadBackStatus {

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use steadycat_core::{Environment, News, UserId};
+use steadycat_core::{Environment, FactKind, UserId};
 use steadycat_engine::{Engine, EventRecord, Explanation, recovery_note};
 use utoipa::{IntoParams, ToSchema};
 
@@ -16,7 +16,7 @@ use super::shapes::{InEnvironment, List};
 use crate::bodies::CustomerBody;
 use crate::http::auth::Admin;
 use crate::http::extract::{Path, Query};
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 
 const TIMELINE_SHOWN: usize = 200;
 
@@ -30,7 +30,7 @@ pub(crate) async fn find_customers(
     Query(Search { q }): Query<Search>,
     Query(InEnvironment { environment }): Query<InEnvironment>,
 ) -> Result<Json<List<CustomerBody>>, Problem> {
-    let found = app.query(move |engine| engine.find_customers(&q, environment)).await?;
+    let found = app.query(move |engine| engine.queries().find_customers(&q, environment)).await?;
     Ok(Json(List { items: found.into_iter().map(Into::into).collect(), next: None }))
 }
 
@@ -45,12 +45,15 @@ pub(crate) async fn explain_customer(
     Path(id): Path<String>,
     Query(InEnvironment { environment }): Query<InEnvironment>,
 ) -> Result<Json<ExplanationBody>, Problem> {
-    let user = UserId::new(id).ok_or(Cause::UnknownCustomer)?;
+    let user = UserId::new(id).ok_or(ProblemKind::UnknownCustomer)?;
     let explain = move |engine: &Engine| {
-        let contact = engine.contact(&user)?;
-        Ok(engine.explain(&user)?.map(|it| ExplanationBody::new(it, environment, contact.name, contact.email)))
+        let contact = engine.recovery().contact(&user)?;
+        Ok(engine
+            .queries()
+            .explain(&user)?
+            .map(|it| ExplanationBody::new(it, environment, contact.name, contact.email)))
     };
-    Ok(Json(app.query(explain).await?.ok_or(Cause::UnknownCustomer)?))
+    Ok(Json(app.query(explain).await?.ok_or(ProblemKind::UnknownCustomer)?))
 }
 
 /// Erase a customer
@@ -62,9 +65,9 @@ pub(crate) async fn explain_customer(
     responses((status = NO_CONTENT, description = "They are erased, now or before")),
 )]
 pub(crate) async fn erase_customer(Admin(app): Admin, Path(id): Path<String>) -> Result<StatusCode, Problem> {
-    let user = UserId::new(id).ok_or(Cause::UnknownCustomer)?;
-    let known = app.update(move |engine| engine.erase(&user)).await?;
-    Ok(known.then_some(StatusCode::NO_CONTENT).ok_or(Cause::UnknownCustomer)?)
+    let user = UserId::new(id).ok_or(ProblemKind::UnknownCustomer)?;
+    let known = app.update(move |engine| engine.upkeep().erase(&user)).await?;
+    Ok(known.then_some(StatusCode::NO_CONTENT).ok_or(ProblemKind::UnknownCustomer)?)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -110,7 +113,7 @@ impl ExplanationBody {
             if environment == Environment::Production { (production, sandbox) } else { (sandbox, production) };
         cases.retain(|record| record.case.purchase.environment == environment);
         let timeline = timeline.into_iter().filter(|it| it.fact.environment().is_none_or(|named| named == environment));
-        let (reads, events) = timeline.partition(|record| matches!(record.fact.news, News::Read(_)));
+        let (reads, events) = timeline.partition(|record| matches!(record.fact.kind, FactKind::Read(_)));
         let [reads, events] = [reads, events].map(|mut records: Vec<EventRecord>| {
             records.drain(..records.len().saturating_sub(TIMELINE_SHOWN));
             let arrivals = records.iter().map(|record| record.seq).sorted().collect_vec();

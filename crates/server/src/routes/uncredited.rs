@@ -9,7 +9,7 @@ use super::shapes::{List, page_size};
 use crate::bodies::Timestamp;
 use crate::http::auth::Admin;
 use crate::http::extract::Query;
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 
 /// List the payments whose credits are withheld
 #[utoipa::path(
@@ -22,9 +22,9 @@ pub(crate) async fn list_uncredited(
 ) -> Result<Json<List<UncreditedBody>>, Problem> {
     let (after, limit) = (after.unwrap_or_default(), page_size(limit));
     if after.contains('\0') {
-        return Err(Cause::InvalidParameter.because("`after` must be the `next` of an earlier page"));
+        return Err(ProblemKind::InvalidParameter.because("`after` must be the `next` of an earlier page"));
     }
-    let mut rows = app.query(move |engine| engine.withheld(&after, limit)).await?;
+    let mut rows = app.query(move |engine| engine.wallets().withheld(&after, limit)).await?;
     let (next, config) = (rows.get(limit - 1).map(|last| last.key.clone()), app.engine.config());
     rows.retain(|row| !config.no_credits.contains(&row.product));
     Ok(Json(List { items: rows.into_iter().map(Into::into).collect(), next }))
@@ -38,7 +38,7 @@ pub(crate) async fn list_uncredited(
     responses((status = OK, body = Credited, description = "They are credited")),
 )]
 pub(crate) async fn credit_uncredited(Admin(app): Admin) -> Result<Json<Credited>, Problem> {
-    Ok(Json(Credited { credited: app.update(|engine| engine.credit_withheld()).await? }))
+    Ok(Json(Credited { credited: app.update(|engine| engine.wallets().credit_withheld()).await? }))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -15,7 +15,7 @@ use crate::app::App;
 use crate::bodies::Timestamp;
 use crate::http::auth::Api;
 use crate::http::extract::{Path, Query, read_json};
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 
 const MAX_KEY_BYTES: usize = 255;
 const MAX_CURRENCIES: usize = 100;
@@ -51,7 +51,8 @@ pub(crate) async fn list_ledger(
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<EntryBody>>, Problem> {
     let ledger = app.query(move |engine| {
-        UserId::new(id).map_or(Ok(Vec::new()), |user| engine.ledger(&user, environment, paging.after, paging.limit()))
+        UserId::new(id)
+            .map_or(Ok(Vec::new()), |user| engine.queries().ledger(&user, environment, paging.after, paging.limit()))
     });
     Ok(Json(paging.list(ledger.await?, |entry| entry.id)))
 }
@@ -79,13 +80,13 @@ pub(crate) async fn create_transaction(
         .get("idempotency-key")
         .and_then(|key| key.to_str().ok())
         .filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
-    let idempotency_key = key.ok_or(Cause::NoIdempotencyKey)?.to_owned();
+    let idempotency_key = key.ok_or(ProblemKind::NoIdempotencyKey)?.to_owned();
     let user = UserId::new(id)
-        .ok_or_else(|| Cause::InvalidParameter.because("a customer's id has 1 to 2048 bytes and no NUL"))?;
+        .ok_or_else(|| ProblemKind::InvalidParameter.because("a customer's id has 1 to 2048 bytes and no NUL"))?;
     let NewTransaction { adjustments, reason } = read_json(body).await?;
     if reason.as_ref().is_some_and(|reason| reason.chars().count() > MAX_REASON_CHARS || reason.contains('\0')) {
         return Err(
-            Cause::InvalidBody.because(format!("`reason` has at most {MAX_REASON_CHARS} characters and no NUL"))
+            ProblemKind::InvalidBody.because(format!("`reason` has at most {MAX_REASON_CHARS} characters and no NUL"))
         );
     }
     let request = Request { user, environment, idempotency_key, adjustments: whole_amounts(adjustments)?, reason };
@@ -108,13 +109,13 @@ pub(crate) async fn reverse_transaction(
     Api(app): Api,
     Path((id, key)): Path<(String, String)>,
 ) -> Result<Json<TransactionBody>, Problem> {
-    let user = UserId::new(id).ok_or(Cause::UnknownTransaction)?;
+    let user = UserId::new(id).ok_or(ProblemKind::UnknownTransaction)?;
     let (owner, wanted) = (user.clone(), key.clone());
-    let made = app.query(move |engine| engine.transaction(&owner, &wanted)).await??;
+    let made = app.query(move |engine| engine.wallets().transaction(&owner, &wanted)).await??;
     let answer = if made.remote && !made.reversed {
         app.read_back()?.reverse(user, made).await.map_err(remote_problem)?
     } else {
-        app.update(move |engine| engine.reverse(&user, &key, None)).await?
+        app.update(move |engine| engine.wallets().reverse(&user, &key, None)).await?
     };
     Ok(Json(answer?.into()))
 }
@@ -122,28 +123,30 @@ pub(crate) async fn reverse_transaction(
 fn keeper(app: &App, adjustments: &BTreeMap<String, i64>, environment: Environment) -> Result<Keeper, Problem> {
     let config = app.engine.config();
     if !config.policy.environments.contains(&environment) {
-        return Err(Cause::InvalidParameter.because(format!("the {environment} environment is off")));
+        return Err(ProblemKind::InvalidParameter.because(format!("the {environment} environment is off")));
     }
     let codes: Vec<_> = adjustments.keys().map(String::as_str).collect();
     Keeper::of(&codes, environment, &config.currencies, app.read_back.is_some()).map_err(|error| match error {
-        NoKeeper::Unknown(code) => Cause::UnknownCurrency.because(format!(
+        NoKeeper::Unknown(code) => ProblemKind::UnknownCurrency.because(format!(
             "`{code:.40}` is not in the settings' [currencies]; one that RevenueCat keeps needs a RevenueCat key"
         )),
-        NoKeeper::Mixed(code) => Cause::MixedCurrencies.because(format!(
+        NoKeeper::Mixed(code) => ProblemKind::MixedCurrencies.because(format!(
             "`{code}` is not in the settings' [currencies], and one that RevenueCat keeps cannot change atomically with those that are"
         )),
-        NoKeeper::Sandbox => Cause::InvalidParameter
+        NoKeeper::Sandbox => ProblemKind::InvalidParameter
             .because("RevenueCat's currencies have no sandbox balance, so this would change the real one"),
     })
 }
 
 fn whole_amounts(adjustments: Vec<(String, Box<RawValue>)>) -> Result<BTreeMap<String, i64>, Problem> {
     if !(1..=MAX_CURRENCIES).contains(&adjustments.len()) {
-        return Err(Cause::InvalidBody.because(format!("`adjustments` must name 1 to {MAX_CURRENCIES} currencies")));
+        return Err(
+            ProblemKind::InvalidBody.because(format!("`adjustments` must name 1 to {MAX_CURRENCIES} currencies"))
+        );
     }
     let mut amounts = BTreeMap::new();
     for (code, raw) in adjustments {
-        let fault = |fault: &str| Cause::InvalidAmount.because(format!("the amount of `{code:.40}` {fault}"));
+        let fault = |fault: &str| ProblemKind::InvalidAmount.because(format!("the amount of `{code:.40}` {fault}"));
         let amount = match raw.get().parse::<f64>() {
             Err(_) => return Err(fault("must be a number")),
             Ok(amount) if amount.abs() > MAX_AMOUNT as f64 => {
@@ -164,15 +167,17 @@ fn remote_problem(error: steadycat_readback::Error) -> Problem {
     let steadycat_readback::Error::Api(refused) = &error else { return error.into() };
     match refused {
         ApiError::Refused { status: 409, .. } => {
-            Cause::KeyReused.because("RevenueCat has seen this key with another request")
+            ProblemKind::KeyReused.because("RevenueCat has seen this key with another request")
         }
         ApiError::Refused { status: 422, kind } if kind == "unprocessable_entity_error" => {
-            Cause::NotEnough.because("RevenueCat says that the balance is not enough, or would pass its limit")
+            ProblemKind::NotEnough.because("RevenueCat says that the balance is not enough, or would pass its limit")
         }
         ApiError::Refused { status: 400 | 422, .. } => {
-            Cause::UnknownCurrency.because("RevenueCat does not accept this currency or amount")
+            ProblemKind::UnknownCurrency.because("RevenueCat does not accept this currency or amount")
         }
-        ApiError::Missing => Cause::UnknownCurrency.because("RevenueCat does not know this currency, or this customer"),
+        ApiError::Missing => {
+            ProblemKind::UnknownCurrency.because("RevenueCat does not know this currency, or this customer")
+        }
         _ => error.into(),
     }
 }
@@ -180,10 +185,10 @@ fn remote_problem(error: steadycat_readback::Error) -> Problem {
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         let cause = match refusal {
-            Refusal::KeyReused => Cause::KeyReused,
-            Refusal::NotEnough { .. } => Cause::NotEnough,
-            Refusal::Overflow { .. } => Cause::BalanceOverflow,
-            Refusal::UnknownTransaction => Cause::UnknownTransaction,
+            Refusal::KeyReused => ProblemKind::KeyReused,
+            Refusal::NotEnough { .. } => ProblemKind::NotEnough,
+            Refusal::Overflow { .. } => ProblemKind::BalanceOverflow,
+            Refusal::UnknownTransaction => ProblemKind::UnknownTransaction,
         };
         cause.because(refusal)
     }

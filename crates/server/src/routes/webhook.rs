@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use crate::app::App;
 use crate::http::extract::read_body;
-use crate::problem::{Cause, Problem};
+use crate::problem::{Problem, ProblemKind};
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct Acknowledgement {
@@ -61,11 +61,11 @@ async fn store(app: &App, request: Request) -> Result<&'static str, Problem> {
 impl From<BodyError> for Problem {
     fn from(error: BodyError) -> Self {
         let cause = match error {
-            BodyError::NotJson(_) => Cause::NotJson,
-            BodyError::TooDeep => Cause::NestedTooDeep,
-            BodyError::NoEvent => Cause::NoEvent,
-            BodyError::NoId => Cause::NoEventId,
-            BodyError::NoType => Cause::NoEventType,
+            BodyError::NotJson(_) => ProblemKind::NotJson,
+            BodyError::TooDeep => ProblemKind::NestedTooDeep,
+            BodyError::NoEvent => ProblemKind::NoEvent,
+            BodyError::NoId => ProblemKind::NoEventId,
+            BodyError::NoType => ProblemKind::NoEventType,
         };
         cause.because(error)
     }

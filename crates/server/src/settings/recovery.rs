@@ -11,7 +11,7 @@ use steadycat_channels::{
     WebhookSettings,
 };
 use steadycat_core::{Campaign, CaseKind, Channel, ContactPolicy, QuietHours, Stage, Step};
-use steadycat_engine::Recovery;
+use steadycat_engine::RecoveryConfig;
 use url::Url;
 
 use super::duration::Written;
@@ -70,9 +70,9 @@ pub(super) struct Tables<'a> {
 }
 
 impl Tables<'_> {
-    pub fn resolve(self) -> Result<(Recovery, Messenger), SettingsError> {
+    pub fn resolve(self) -> Result<(RecoveryConfig, Messenger), SettingsError> {
         let Self { contact, mut email, folder, .. } = self;
-        let (defaults, lost_after) = (ContactPolicy::default(), Recovery::default().lost_after);
+        let (defaults, lost_after) = (ContactPolicy::default(), RecoveryConfig::default().lost_after);
         let time_zone = contact
             .time_zone
             .as_deref()
@@ -136,7 +136,12 @@ impl Tables<'_> {
             .map(|(kind, table)| Ok((kind, campaign(kind, table, &messenger, email.url.is_some())?)));
         let lost_after = contact.lost_after.map_or(lost_after, |window| window.0);
         Ok((
-            Recovery { campaigns: campaigns.collect::<Result<_, _>>()?, policy, lost_after, dry_run: contact.dry_run },
+            RecoveryConfig {
+                campaigns: campaigns.collect::<Result<_, _>>()?,
+                policy,
+                lost_after,
+                dry_run: contact.dry_run,
+            },
             messenger,
         ))
     }

@@ -43,7 +43,7 @@ impl Alerting {
         let notices = checked?;
         let settled = join_all(notices.iter().map(|notice| self.deliver(notice))).await;
         for (notice, _) in notices.into_iter().zip(settled).filter(|&(_, settled)| settled) {
-            on_engine(&self.app.engine, move |engine| engine.settle_alert_notice(&notice)).await?;
+            on_engine(&self.app.engine, move |engine| engine.upkeep().settle_alert_notice(&notice)).await?;
         }
         Ok(CHECK_EVERY)
     }
@@ -57,14 +57,14 @@ impl Alerting {
         let rejected_at = rejected.then(|| since.unwrap_or(engine.now()));
         *self.key_rejected_at.lock() = rejected_at;
         // With read-back turned off, there is no key to be wrong.
-        engine.note_key_health(
+        engine.upkeep().note_key_health(
             if read_back.is_some() { health.last_success_at } else { Some(engine.now()) },
             rejected_at,
         )?;
 
         let destinations: Vec<_> = operations.destinations.keys().map(String::as_str).collect();
-        engine.check_alerts(&destinations)?.iter().for_each(log);
-        engine.claim_alert_notices()
+        engine.upkeep().check_alerts(&destinations)?.iter().for_each(log);
+        engine.upkeep().claim_alert_notices()
     }
 
     /// The alert to send, if the outage has just lasted long enough or has just ended.

@@ -16,7 +16,8 @@ const PAUSE_FOR_DEAD_ENDPOINT: Duration = Duration::from_secs(1);
 
 pub(super) async fn push_changes(engine: Arc<Engine>, name: String, endpoint: WebhookEndpoint) -> Result<Duration> {
     let claimant = name.clone();
-    let Some(changes) = on_engine(&engine, move |engine| engine.claim_changes(&claimant, CHANGES_AT_ONCE)).await?
+    let Some(changes) =
+        on_engine(&engine, move |engine| engine.jobs().claim_changes(&claimant, CHANGES_AT_ONCE)).await?
     else {
         return Ok(POLL);
     };
@@ -32,5 +33,5 @@ pub(super) async fn push_changes(engine: Arc<Engine>, name: String, endpoint: We
         tracing::warn!(endpoint = name, failed, "changes were not delivered");
     }
     let rest = if failed > 0 && failed == results.len() { PAUSE_FOR_DEAD_ENDPOINT } else { Duration::ZERO };
-    on_engine(&engine, move |engine| engine.settle_changes(&name, results)).await.map(|()| rest)
+    on_engine(&engine, move |engine| engine.jobs().settle_changes(&name, results)).await.map(|()| rest)
 }

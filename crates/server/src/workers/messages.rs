@@ -47,7 +47,7 @@ impl Courier {
     async fn round(&self) -> Result<Duration> {
         let app = self.app.clone();
         let Reviewed { customers, dispatches, to_read } =
-            off_thread(move || app.engine.review_due(&*app.messenger)).await?;
+            off_thread(move || app.engine.recovery().review_due(&*app.messenger)).await?;
         dispatches.into_iter().for_each(|dispatch| drop(self.under_way.spawn(self.clone().send(dispatch))));
         to_read
             .into_iter()
@@ -74,7 +74,7 @@ impl Courier {
             None => return,
         }
         let app = self.app.clone();
-        match off_thread(move || app.engine.review_after_read(&user, &*app.messenger)).await {
+        match off_thread(move || app.engine.recovery().review_after_read(&user, &*app.messenger)).await {
             Ok(reviewed) => drop(
                 futures_util::future::join_all(
                     reviewed.dispatches.into_iter().map(|dispatch| self.clone().send(dispatch)),
@@ -93,7 +93,7 @@ impl Courier {
         // If this is never recorded the message becomes unknown, and is not sent again.
         for _ in 0..RECORD_ATTEMPTS {
             let (engine, dispatch, sent) = (self.app.engine.clone(), dispatch.clone(), sent.clone());
-            let Err(error) = off_thread(move || engine.record_sent(&dispatch, &sent)).await else { return };
+            let Err(error) = off_thread(move || engine.recovery().record_sent(&dispatch, &sent)).await else { return };
             tracing::error!(%error, "the outcome of a message could not be recorded");
             tokio::time::sleep(PAUSE_AFTER_ERROR).await;
         }

@@ -32,8 +32,10 @@ impl Workers<'_> {
             self.tasks.spawn(async move { read_back.run(stopping).await });
         }
         self.tasks.spawn(messages::run(self.app.clone(), self.stopping.clone()));
-        self.repeat_blocking("clock", |engine| Ok(if engine.follow_clock()? { Duration::ZERO } else { POLL }));
-        self.repeat_blocking("republishing", |engine| Ok(if engine.republish()? { Duration::ZERO } else { POLL }));
+        self.repeat_blocking("clock", |engine| Ok(if engine.jobs().follow_clock()? { Duration::ZERO } else { POLL }));
+        self.repeat_blocking("republishing", |engine| {
+            Ok(if engine.jobs().republish()? { Duration::ZERO } else { POLL })
+        });
         upkeep::spawn(self, feed_retention);
         for (name, endpoint) in &self.app.endpoints {
             let (engine, name, endpoint) = (self.app.engine.clone(), name.clone(), endpoint.clone());

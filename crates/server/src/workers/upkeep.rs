@@ -18,19 +18,19 @@ pub(super) fn spawn(workers: &Workers<'_>, feed_retention: Duration) {
     workers.repeat_blocking("indexer", |engine| {
         Ok(if engine.is_flooded()? {
             REST_UNDER_LOAD
-        } else if engine.index_events()? {
+        } else if engine.upkeep().index_events()? {
             Duration::ZERO
         } else {
             POLL
         })
     });
     workers.repeat_blocking("feed retention", move |engine| {
-        Ok(if engine.prune_changes(feed_retention)? { PRUNE_PAUSE } else { PRUNE_EVERY })
+        Ok(if engine.jobs().prune_changes(feed_retention)? { PRUNE_PAUSE } else { PRUNE_EVERY })
     });
     let retention = app.operations.body_retention;
     workers.repeat_blocking("retention", move |engine| match retention {
         Some(_) if engine.is_flooded()? => Ok(REST_UNDER_LOAD),
-        Some(retention) if engine.prune_bodies(retention)? => Ok(PRUNE_PAUSE),
+        Some(retention) if engine.jobs().prune_bodies(retention)? => Ok(PRUNE_PAUSE),
         _ => engine.prune_series().map(|()| PRUNE_EVERY),
     });
     workers.repeat("report", move || {

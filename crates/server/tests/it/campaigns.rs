@@ -54,7 +54,7 @@ async fn the_key_test(database: &TestDatabase, smtp_url: &str, mails: impl Fn() 
     shop.settle().await;
     database.lose_purchases();
     let engine = shop.servers[0].engine().clone();
-    tokio::task::spawn_blocking(move || engine.rebuild(Repair::Yes, |_, _| {})).await.unwrap().unwrap();
+    tokio::task::spawn_blocking(move || engine.upkeep().rebuild(Repair::Yes, |_, _| {})).await.unwrap().unwrap();
     shop.stop().await;
     shop.start(&settings.replace("'1h'", "'30h'")).await;
     shop.wait("1d").await;

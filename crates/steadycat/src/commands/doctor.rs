@@ -76,11 +76,12 @@ fn database(settings: &Settings, notes: &mut Vec<String>) -> Result<(), String> 
         StartError::Database { cause, .. } if cause.is_wrong_settings() => cause.to_string(),
         other => remedy(&other),
     })?;
-    let uncredited: i64 = engine.withheld_counts().map_err(|error| remedy(&error))?.iter().map(|it| it.count).sum();
+    let uncredited: i64 =
+        engine.wallets().withheld_counts().map_err(|error| remedy(&error))?.iter().map(|it| it.count).sum();
     if uncredited > 0 {
         notes.push(format!("Payments that have granted no credits: {uncredited}. See GET /v1/uncredited."));
     }
-    let status = engine.status().map_err(|error| remedy(&error))?;
+    let status = engine.queries().status().map_err(|error| remedy(&error))?;
     if status.failed > 0 {
         notes.push(format!("{} events could not be applied: see GET /v1/events?only=failed.", status.failed));
     }

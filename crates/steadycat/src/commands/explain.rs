@@ -22,7 +22,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let engine = args.config.existing_engine()?;
-    let explanation = UserId::new(&args.id).map(|user| engine.explain(&user)).transpose()?.flatten();
+    let explanation = UserId::new(&args.id).map(|user| engine.queries().explain(&user)).transpose()?.flatten();
     let explanation =
         explanation.with_context(|| format!("no event names the customer `{}`; ids are case-sensitive", args.id))?;
     terminal::print(&render(&explanation))?;

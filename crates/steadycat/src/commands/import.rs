@@ -82,9 +82,9 @@ fn opening_balances(path: &Path, config: &ConfigArg) -> Result<ExitCode> {
             let engine = config.engine()?;
             // These balances hold all that was bought until their currencies were set up, and nothing after.
             if !engine.has_set_up(currencies.keys()) {
-                engine.adopt_settings()?;
+                engine.upkeep().adopt_settings()?;
             }
-            match engine.open_balances(&balances)? {
+            match engine.wallets().open_balances(&balances)? {
                 Opened::Loaded { new } => {
                     let total: i128 = balances.iter().map(|balance| i128::from(balance.amount)).sum();
                     let rest = balances.len() - new;

@@ -30,7 +30,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         _ => Repair::Yes,
     };
     let Rebuilt { facts, customers, purchases, differences, examples, unreadable, excesses } =
-        engine.rebuild(repair, |done, total| {
+        engine.upkeep().rebuild(repair, |done, total| {
             bar.set_length(total);
             bar.set_position(done);
         })?;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use steadycat_engine::Engine;
-use steadycat_readback::{Error, Pass, Progress, ReadBack, Report};
+use steadycat_readback::{Error, Pass, PassReport, Progress, ReadBack};
 use steadycat_revenuecat::api::ApiError;
 use steadycat_server::settings::Settings;
 
@@ -45,7 +45,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     finish(&text, &report)
 }
 
-pub fn read_everyone(settings: &Settings, engine: impl FnOnce() -> Result<Engine>, pass: Pass) -> Result<Report> {
+pub fn read_everyone(settings: &Settings, engine: impl FnOnce() -> Result<Engine>, pass: Pass) -> Result<PassReport> {
     let read_back = settings.require_read_back()?.clone();
     let engine = engine()?;
     if pass != Pass::DryRun {
@@ -71,7 +71,7 @@ pub fn read_everyone(settings: &Settings, engine: impl FnOnce() -> Result<Engine
 }
 
 /// Prints `text` and what was left unread. Only a failure to read is a failure of the command.
-pub fn finish(text: &str, report: &Report) -> Result<ExitCode> {
+pub fn finish(text: &str, report: &PassReport) -> Result<ExitCode> {
     terminal::print(text)?;
     if report.missing > 0 {
         terminal::print(&format!(

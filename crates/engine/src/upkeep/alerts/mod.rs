@@ -1,4 +1,4 @@
-//! Alerts. Their state is one note that replicas share, so each fires once and resolves once, whoever notices.
+//! Alerts. Their state is one value that replicas share, so each fires once and resolves once, whoever notices.
 
 mod rules;
 mod volume;
@@ -10,9 +10,9 @@ use steadycat_core::Time;
 
 pub use self::rules::AlertKind;
 pub use self::volume::Volume;
-use crate::{Engine, Result};
+use crate::{Result, Upkeep};
 
-const NOTE: &str = "alerts";
+const KEY: &str = "alerts";
 const RESOLVED_KEPT: usize = 20;
 const NOTICES_KEPT: usize = 200;
 /// Longer than a send can take, so a notice is tried again only if that failed or its process died.
@@ -57,18 +57,18 @@ impl AlertNotice {
     }
 }
 
-impl Engine {
+impl Upkeep<'_> {
     pub fn alerts(&self) -> Result<Alerts> {
-        self.note(NOTE)
+        self.value(KEY)
     }
 
     /// Fires and resolves alerts, queues a notice of each change for each destination, and returns the changes.
     pub fn check_alerts(&self, destinations: &[&str]) -> Result<Vec<Alert>> {
         let (now, known) = (self.now(), self.alerts()?);
         let findings = self
-            .store
+            .database
             .snapshot(|db| self.settings(db).and_then(|settings| rules::check(db, &known, &settings, now)))?;
-        self.update_note(NOTE, |alerts: &mut Alerts| {
+        self.update_value(KEY, |alerts: &mut Alerts| {
             // Another replica has just acted, on findings at least as fresh as these.
             if alerts.firing != known.firing {
                 return Vec::new();
@@ -89,7 +89,7 @@ impl Engine {
             return Ok(Vec::new());
         }
         let now = self.now();
-        self.update_note(NOTE, |alerts: &mut Alerts| {
+        self.update_value(KEY, |alerts: &mut Alerts| {
             alerts.unsent.retain(|(it, _)| now < it.alert.resolved_at.unwrap_or(it.alert.fired_at) + GIVE_UP_AFTER);
             let (mut seen, mut claimed) = (foldhash::HashSet::default(), Vec::new());
             for (notice, due_at) in &mut alerts.unsent {
@@ -103,12 +103,12 @@ impl Engine {
     }
 
     pub fn settle_alert_notice(&self, notice: &AlertNotice) -> Result<()> {
-        self.update_note(NOTE, |alerts: &mut Alerts| alerts.unsent.retain(|(unsent, _)| unsent != notice))
+        self.update_value(KEY, |alerts: &mut Alerts| alerts.unsent.retain(|(unsent, _)| unsent != notice))
     }
 
     /// Notes when this process last saw RevenueCat accept our key, and begin to reject it.
     pub fn note_key_health(&self, accepted_at: Option<Time>, rejected_at: Option<Time>) -> Result<()> {
-        self.update_note(NOTE, |alerts: &mut Alerts| {
+        self.update_value(KEY, |alerts: &mut Alerts| {
             alerts.key_rejected_at = alerts.key_rejected_at.max(rejected_at);
             if alerts.key_rejected_at > alerts.key_accepted_at {
                 alerts.key_accepted_at = alerts.key_accepted_at.max(accepted_at);

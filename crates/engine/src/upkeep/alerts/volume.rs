@@ -5,7 +5,7 @@ use std::time::Duration;
 use steadycat_core::{Environment, Time};
 use steadycat_store::Db;
 
-use crate::{Backlog, Engine, Result, Series};
+use crate::{Backlog, Result, Series, Upkeep};
 
 const ARRIVALS: Series = Series::Arrivals(Environment::Production);
 const DAY: Duration = Duration::from_hours(24);
@@ -32,9 +32,9 @@ pub struct Volume {
     pub silent_renewals: i64,
 }
 
-impl Engine {
+impl Upkeep<'_> {
     pub fn volume(&self) -> Result<Volume> {
-        self.store.snapshot(|db| measure(db, Duration::from_hours(1), self.now()))
+        self.database.snapshot(|db| measure(db, Duration::from_hours(1), self.now()))
     }
 }
 

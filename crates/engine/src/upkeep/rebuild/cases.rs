@@ -7,9 +7,9 @@ use super::{Difference, Rebuilt, Repair};
 use crate::records::WorkingSet;
 use crate::recovery::{CaseWrites, CustomerCases};
 use crate::storage::queue;
-use crate::{Engine, Result};
+use crate::{Result, Upkeep};
 
-impl Engine {
+impl Upkeep<'_> {
     pub(super) fn check_cases(&self, repair: Repair, report: &mut Rebuilt) -> Result<()> {
         self.in_pages_of_customers(report, |ids, report| {
             let differing = self.inspect(|state| differing_cases(state, ids))?;
@@ -22,7 +22,7 @@ impl Engine {
     }
 
     fn store_cases(&self, id: CustomerId) -> Result<()> {
-        self.store.write(Lock::State, |db| {
+        self.database.write(Lock::State, |db| {
             let (mut state, mut writes) = (self.working_set(db)?, CaseWrites::default());
             for id in state.load_sound(&[id])? {
                 writes.add_cases(&CustomerCases::of(&mut state, id)?)?;

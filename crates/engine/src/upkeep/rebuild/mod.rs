@@ -10,7 +10,7 @@ use steadycat_core::{Environment, UserId};
 use steadycat_store::{CustomerId, Lock};
 
 use self::scratch::Scratch;
-use crate::{Engine, Error, Result};
+use crate::{Error, Result, Upkeep};
 
 const EXAMPLES: usize = 20;
 const ATTEMPTS: usize = 3;
@@ -66,7 +66,7 @@ pub struct Difference {
     pub derived: Option<String>,
 }
 
-impl Engine {
+impl Upkeep<'_> {
     /// It is safe beside a running server, and takes the state lock only if there is something to repair.
     /// `progress` is given the facts replayed so far, and their total.
     pub fn rebuild(&self, repair: Repair, mut progress: impl FnMut(u64, u64)) -> Result<Rebuilt> {
@@ -97,12 +97,12 @@ impl Engine {
     fn try_check_state(&self, repair: Repair, progress: &mut impl FnMut(u64, u64)) -> Result<Rebuilt> {
         let mut scratch = Scratch::new(self)?;
         // The bulk is replayed in short snapshots, and only the tail in the one that is compared.
-        while self.store.snapshot(|live| scratch.replay_page(live, progress))? {}
-        let report = self.store.snapshot(|live| scratch.compare(live, Repair::No))?;
+        while self.database.snapshot(|live| scratch.replay_page(live, progress))? {}
+        let report = self.database.snapshot(|live| scratch.compare(live, Repair::No))?;
         if report.differences == 0 || repair == Repair::No {
             return Ok(report);
         }
-        self.store.write(Lock::State, |live| scratch.compare(live, Repair::Yes))
+        self.database.write(Lock::State, |live| scratch.compare(live, Repair::Yes))
     }
 
     /// A page that has a damaged customer is tried again one by one, and that customer is reported.
@@ -113,7 +113,7 @@ impl Engine {
     ) -> Result<()> {
         let mut after = CustomerId(0);
         loop {
-            let ids = self.store.read(|db| db.customer_ids_after(after, CUSTOMERS_AT_ONCE))?;
+            let ids = self.database.read(|db| db.customer_ids_after(after, CUSTOMERS_AT_ONCE))?;
             let Some(&last) = ids.last() else { return Ok(()) };
             after = last;
             match check(&ids, report) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use steadycat_store::{Db, Location, Lock, Seq, Store};
+use steadycat_store::{Database, Db, Location, Lock, Seq};
 use tempfile::TempDir;
 
 use super::compare::Comparison;
@@ -18,7 +18,7 @@ const FACTS_AT_ONCE: usize = 8000;
 
 pub(super) struct Scratch<'a> {
     engine: &'a Engine,
-    store: Store,
+    database: Database,
     settings: Arc<Settings>,
     /// How many facts had been rewritten when it was begun.
     rewrites: i64,
@@ -29,10 +29,10 @@ pub(super) struct Scratch<'a> {
 impl<'a> Scratch<'a> {
     pub fn new(engine: &'a Engine) -> Result<Self> {
         let (settings, rewrites) =
-            engine.store.snapshot(|db| Result::<_>::Ok((engine.settings(db)?, db.rewrites()?)))?;
+            engine.database.snapshot(|db| Result::<_>::Ok((engine.settings(db)?, db.rewrites()?)))?;
         let folder = tempfile::tempdir().map_err(|error| Error::Scratch(error.to_string()))?;
-        let store = Store::open(Location::Sqlite(folder.path().join("rebuild.db")))?;
-        Ok(Self { engine, store, settings, rewrites, replayed: Seq(0), _folder: folder })
+        let database = Database::open(Location::Sqlite(folder.path().join("rebuild.db")))?;
+        Ok(Self { engine, database, settings, rewrites, replayed: Seq(0), _folder: folder })
     }
 
     /// Returns whether more facts may be left.
@@ -53,7 +53,7 @@ impl<'a> Scratch<'a> {
         while self.replay_page(live, &mut |_, _| {})? {}
         self.replay_confirmations(live)?;
         let (settings, now) = (self.settings.clone(), self.engine.now());
-        let report = self.store.snapshot(|derived| Comparison::new(live, derived, settings, now, repair).run())?;
+        let report = self.database.snapshot(|derived| Comparison::new(live, derived, settings, now, repair).run())?;
         Ok(Rebuilt { facts: self.replayed.0, ..report })
     }
 
@@ -71,7 +71,7 @@ impl<'a> Scratch<'a> {
     }
 
     fn replay(&self, facts: &[LoggedFact]) -> Result<()> {
-        self.store.write(Lock::State, |db| {
+        self.database.write(Lock::State, |db| {
             let mut state = WorkingSet::new(db, self.settings.clone(), self.engine.now());
             derive(&mut state, facts)?;
             if self.settings.keeps_reports() {

@@ -6,9 +6,9 @@ use steadycat_store::CustomerId;
 
 use super::{Difference, Excess, Rebuilt, Repair};
 use crate::ledger::{Account, Crediting, Ledger};
-use crate::{Engine, Error, Result};
+use crate::{Error, Result, Upkeep};
 
-impl Engine {
+impl Upkeep<'_> {
     pub(super) fn check_wallets(&self, repair: Repair, report: &mut Rebuilt) -> Result<()> {
         self.in_pages_of_customers(report, |ids, report| {
             let differences = self.inspect_ledger(|ledger| audit(ledger, ids))?;

@@ -5,7 +5,7 @@ mod tables;
 use steadycat_store::{CustomerId, Db, Lock};
 
 use crate::ledger::Crediting;
-use crate::{Engine, Result};
+use crate::{Result, Upkeep};
 
 /// The migration sets this one.
 const DERIVE_AGAIN: &str = "derive_again";
@@ -16,27 +16,27 @@ pub(super) fn request_crediting(db: &mut Db) -> Result<()> {
     Ok(db.set_cursor(CREDIT_AGAIN, 1)?)
 }
 
-impl Engine {
+impl Upkeep<'_> {
     pub(crate) fn upgrade(&self) -> Result<()> {
         self.move_format_1_tables()?;
-        if self.store.read(|db| db.cursor(DERIVE_AGAIN))? > 0 {
+        if self.database.read(|db| db.cursor(DERIVE_AGAIN))? > 0 {
             let mut progress = Progress::new("deriving customers and purchases under this release's rules");
             self.derive_state_again(|done, total| progress.report(done, total))?;
-            self.store.write(Lock::State, |db| db.set_cursor(DERIVE_AGAIN, 0))?;
+            self.database.write(Lock::State, |db| db.set_cursor(DERIVE_AGAIN, 0))?;
         }
-        let settings = self.store.snapshot(|db| self.settings(db))?;
+        let settings = self.database.snapshot(|db| self.settings(db))?;
         if settings.are_inherited() { self.adopt_settings() } else { self.credit_after_upgrade() }
     }
 
     /// Credits what was applied before the settings were stored, and notes what format 1 left without credits.
     pub(super) fn credit_after_upgrade(&self) -> Result<()> {
-        if self.store.read(|db| db.cursor(CREDIT_AGAIN))? == 0 {
+        if self.database.read(|db| db.cursor(CREDIT_AGAIN))? == 0 {
             return Ok(());
         }
         let mut progress = Progress::new("going over each customer's payments");
-        let total = self.store.read(Db::last_customer_id)?;
+        let total = self.database.read(Db::last_customer_id)?;
         // The position is one more than the last customer that is done.
-        while let Some(done) = self.store.write(Lock::State, |db| {
+        while let Some(done) = self.database.write(Lock::State, |db| {
             let next = db.cursor(CREDIT_AGAIN)?;
             let ids =
                 if next == 0 { Vec::new() } else { db.customer_ids_after(CustomerId(next - 1), CUSTOMERS_AT_ONCE)? };

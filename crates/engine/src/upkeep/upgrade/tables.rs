@@ -15,10 +15,10 @@ use super::Progress;
 use crate::ledger::CURRENCY_EVENT_PREFIX;
 use crate::records::{ReadPlans, ReadSubject, Record, State, WorkingSet};
 use crate::storage::hashes::short_hash;
-use crate::storage::{json, notes};
-use crate::{Engine, Result};
+use crate::storage::{json, key_values};
+use crate::{Result, Upkeep};
 
-const NOTE: &str = "format_1_moved";
+const KEY: &str = "format_1_moved";
 const PAGE: usize = 2000;
 /// Lets another process that is waiting for SQLite's lock have it.
 const PAUSE: Duration = Duration::from_millis(2);
@@ -33,15 +33,15 @@ struct Moved {
     read: String,
 }
 
-impl Engine {
+impl Upkeep<'_> {
     pub(super) fn move_format_1_tables(&self) -> Result<()> {
-        if !self.store.read(Db::has_format_1_tables)? {
+        if !self.database.read(Db::has_format_1_tables)? {
             return Ok(());
         }
         // Another replica may finish at any moment, so each step looks again under the lock.
         let count = |db: &mut Db| if db.has_format_1_tables()? { db.count_old_rows() } else { Ok(0) };
-        let (total, mut progress) = (self.store.write(Lock::State, count)?, Progress::new("moving its rows"));
-        while let Some(done) = self.store.write(Lock::State, |db| self.move_page(db))? {
+        let (total, mut progress) = (self.database.write(Lock::State, count)?, Progress::new("moving its rows"));
+        while let Some(done) = self.database.write(Lock::State, |db| self.move_page(db))? {
             progress.report(done, total as u64);
             std::thread::sleep(PAUSE);
         }
@@ -53,7 +53,7 @@ impl Engine {
         if !db.has_format_1_tables()? {
             return Ok(None);
         }
-        let mut moved: Moved = notes::read(db, NOTE)?;
+        let mut moved: Moved = key_values::read(db, KEY)?;
         let mut rows = move_facts(db, &mut moved)?;
         if rows == 0 {
             rows = move_customers(self.working_set(db)?, &mut moved)?;
@@ -62,11 +62,11 @@ impl Engine {
             rows = if rows == 0 { step(db, &mut moved)? } else { rows };
         }
         if rows == 0 {
-            db.delete_note(NOTE)?;
+            db.delete_value(KEY)?;
             return Ok(db.drop_format_1_tables().map(|()| None)?);
         }
         moved.rows += rows as u64;
-        db.set_note(NOTE, &json::encode(&moved))?;
+        db.set_value(KEY, &json::encode(&moved))?;
         Ok(Some(moved.rows))
     }
 }

@@ -44,7 +44,7 @@ pub fn play(settings: &Settings, seed: u64) -> Result<History> {
     let mut settings = settings.clone();
     settings.engine.reread_every = None;
     let engine = steadycat_server::open_engine(&settings, clock)?;
-    engine.adopt_settings()?;
+    engine.upkeep().adopt_settings()?;
 
     let mut player = Player { engine, settings, dice: StdRng::seed_from_u64(seed), delivered: 0, drifted: Vec::new() };
     // Days end half a day from now, or their batches would look like what is usual at this hour.
@@ -60,7 +60,7 @@ pub fn play(settings: &Settings, seed: u64) -> Result<History> {
             _ => {}
         }
     }
-    while player.engine.follow_clock()? | player.engine.index_events()? {}
+    while player.engine.jobs().follow_clock()? | player.engine.upkeep().index_events()? {}
     player.deliver(&world, false)?;
     Ok(History { world, drifted: player.drifted.into_iter().unique().collect() })
 }
@@ -97,10 +97,14 @@ impl Player {
     /// Nothing leaves the process: each message is only recorded as accepted.
     fn send_messages(&mut self, world: &mut World) -> Result<()> {
         let started = self.engine.now();
-        while let Reviewed { customers: 1.., dispatches, .. } = self.engine.review_due(&*self.settings.messenger)? {
-            dispatches.iter().try_for_each(|dispatch| self.engine.record_sent(dispatch, &SendResult::Accepted))?;
+        while let Reviewed { customers: 1.., dispatches, .. } =
+            self.engine.recovery().review_due(&*self.settings.messenger)?
+        {
+            dispatches
+                .iter()
+                .try_for_each(|dispatch| self.engine.recovery().record_sent(dispatch, &SendResult::Accepted))?;
         }
-        let latest = self.engine.latest_messages(Environment::Production, 100)?.into_iter();
+        let latest = self.engine.recovery().latest_messages(Environment::Production, 100)?.into_iter();
         let sent = latest.filter(|it| it.message.at >= started && it.message.status == MessageStatus::Sent);
         for customer in sent.map(|it| it.customer).sorted().filter(|_| self.dice.random_bool(ACT_ON_MESSAGE)) {
             // The world refuses what is not possible for them.
@@ -116,6 +120,6 @@ impl Player {
         let mut counts = Counts::default();
         (0..5).for_each(|_| counts.count(webhooks, self.engine.now(), ""));
         self.engine.add_counts(&counts)?;
-        Ok(self.engine.check_alerts(&[]).map(drop)?)
+        Ok(self.engine.upkeep().check_alerts(&[]).map(drop)?)
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use steadycat_core::{Environment, News, Time, UserId};
+use steadycat_core::{Environment, FactKind, Time, UserId};
 use steadycat_engine::Engine;
 use steadycat_sandbox::{StoreTransaction, World};
 
@@ -33,8 +33,9 @@ pub fn story(world: &World, record: &Record, engine: &Engine, user: &str, enviro
         let fields = ["type", "store", "transaction_id", "product_id", "price", "purchased_at_ms", "expiration_at_ms"];
         _ = writeln!(text, "{fate} {} {}", short(event.timestamp()), fields.map(|name| field(&body[name])).join(" "));
     }
-    for record in engine.explain(&UserId::new(user).unwrap()).unwrap().into_iter().flat_map(|it| it.timeline) {
-        let News::Read(reading) = &record.fact.news else { continue };
+    for record in engine.queries().explain(&UserId::new(user).unwrap()).unwrap().into_iter().flat_map(|it| it.timeline)
+    {
+        let FactKind::Read(reading) = &record.fact.kind else { continue };
         for it in reading.observed.iter().filter(|observed| observed.environment == environment) {
             let times = [Some(record.fact.time()), Some(it.terms.start), it.terms.end];
             let [at, start, end] = times.map(|time| field(&time.map(Time::millis).into()));
@@ -47,7 +48,7 @@ pub fn story(world: &World, record: &Record, engine: &Engine, user: &str, enviro
             );
         }
     }
-    let mut ledger = engine.ledger(&UserId::new(user).unwrap(), environment, None, 1000).unwrap();
+    let mut ledger = engine.queries().ledger(&UserId::new(user).unwrap(), environment, None, 1000).unwrap();
     ledger.retain(|entry| CURRENCIES.contains(&entry.currency.as_str()));
     for entry in ledger.into_iter().rev() {
         let [recorded, at] = [entry.recorded_at, entry.at].map(|time| field(&time.millis().into()));

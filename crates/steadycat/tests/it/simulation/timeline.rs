@@ -125,7 +125,7 @@ impl Timeline {
         self.post_new_events();
         self.deliver(|_, _| true);
         self.read();
-        while self.engine.follow_clock().unwrap() {}
+        while self.engine.jobs().follow_clock().unwrap() {}
     }
 
     pub fn reconcile(&self) {
@@ -148,7 +148,7 @@ impl Timeline {
         self.read();
         let now = self.now();
         self.deliver(|arrives_at, _| arrives_at <= now);
-        while self.engine.follow_clock().unwrap() {}
+        while self.engine.jobs().follow_clock().unwrap() {}
         if self.day >= CUT_OVER_DAY {
             self.spend();
         }
@@ -186,7 +186,7 @@ impl Timeline {
         }
         let sandbox = &self.revenuecat.sandbox;
         let drain = |lane| while self.runtime.block_on(self.read_back.work(lane)).unwrap() {};
-        let reads = || self.engine.status().unwrap().reads;
+        let reads = || self.engine.queries().status().unwrap().reads;
         let (calls_before, reads_before) = (sandbox.total_calls(), reads());
         drain(Lane::Events);
         self.budget.calls += sandbox.total_calls() - calls_before;
@@ -199,7 +199,7 @@ impl Timeline {
         let spenders = users.sample(&mut self.dice, users.len().div_ceil(40)).collect_vec();
         let now = self.now();
         let requests = spenders.into_iter().map(|user| random_spend(user, &mut self.dice)).collect_vec();
-        for (request, answer) in requests.iter().zip(self.engine.transact(&requests).unwrap()) {
+        for (request, answer) in requests.iter().zip(self.engine.wallets().transact(&requests).unwrap()) {
             if answer.is_ok() {
                 self.record.note_spend(request, now);
             }
@@ -226,13 +226,13 @@ impl Timeline {
                 balances.push(OpeningBalance { user, environment, currency: code.into(), amount });
             }
         }
-        assert_eq!(self.engine.open_balances(&balances).unwrap(), Opened::Loaded { new: balances.len() });
+        assert_eq!(self.engine.wallets().open_balances(&balances).unwrap(), Opened::Loaded { new: balances.len() });
     }
 
     fn change_settings(&mut self, version: usize) {
         (self.engine, self.read_back) = start_server(&self.url, &self.revenuecat, self.conditions, Some(version));
         self.record.note_settings(version, self.now());
-        self.engine.credit_withheld().unwrap();
+        self.engine.wallets().credit_withheld().unwrap();
     }
 }
 
@@ -274,7 +274,7 @@ fn start_server(
     let sandbox = revenuecat.sandbox.clone();
     let clock = steadycat_engine::Clock::new(move || Time::from_millis(sandbox.now().as_millisecond()));
     let engine = Arc::new(Engine::open(url.parse().unwrap(), config, clock).unwrap());
-    engine.adopt_settings().unwrap();
+    engine.upkeep().adopt_settings().unwrap();
     let project = Project { origin: revenuecat.url(), id: ApiConfig::PROJECT_ID.into(), key: ApiConfig::V2_KEY.into() };
     let settings = steadycat_readback::Settings { project, share: 1.0, sweep: true };
     (engine.clone(), ReadBack::new(engine, settings).unwrap())

@@ -44,8 +44,8 @@ fn run(database: &TestDatabase, first_seed: u64, lost: f64, reads: bool) {
         before += compare(&timeline, Stage::BeforeReconcile);
         timeline.reconcile();
         after += compare(&timeline, Stage::AfterReconcile);
-        assert_eq!(timeline.engine.status().unwrap().retried, 0, "seed {seed}");
-        let rebuilt = timeline.engine.rebuild(Repair::No, |_, _| {}).unwrap();
+        assert_eq!(timeline.engine.queries().status().unwrap().retried, 0, "seed {seed}");
+        let rebuilt = timeline.engine.upkeep().rebuild(Repair::No, |_, _| {}).unwrap();
         after.wrong.extend(rebuilt.examples.iter().map(|difference| format!("seed {seed}, rebuild: {difference:?}")));
         (calls, changed) = (calls + timeline.budget.calls, changed + timeline.budget.changed_customers);
         events += timeline.revenuecat.sandbox.world().events().len();
@@ -60,17 +60,17 @@ fn run(database: &TestDatabase, first_seed: u64, lost: f64, reads: bool) {
 
 /// First the operator credits whatever has turned up of the product that was mapped late.
 fn compare(timeline: &Timeline, stage: Stage) -> Tally {
-    timeline.engine.credit_withheld().unwrap();
+    timeline.engine.wallets().credit_withheld().unwrap();
     let world = timeline.revenuecat.sandbox.world().clone();
     let mut judge = Judge::new(&world, &timeline.record, stage);
-    let withheld = timeline.engine.withheld("", 10_000).unwrap().into_iter();
+    let withheld = timeline.engine.wallets().withheld("", 10_000).unwrap().into_iter();
     judge.in_doubt = withheld.filter(|row| row.reason == "maybe_duplicate").map(|row| row.alias).collect();
     for (user, environment) in judge.questions() {
         // Only its webhook or a sync makes the server look for one.
         if world.truth(user, as_the_sandbox_says(environment)).temporary_grant {
             timeline.sync(user);
         }
-        let view = timeline.engine.customer(&UserId::new(user).unwrap(), environment).unwrap();
+        let view = timeline.engine.queries().customer(&UserId::new(user).unwrap(), environment).unwrap();
         let answer = view.map(Answer::from).unwrap_or_default();
         if !judge.check(user, environment, &answer, world.now()..=world.now()) && wants_stories() {
             let story = story(&world, &timeline.record, &timeline.engine, user, environment);

@@ -16,15 +16,15 @@ impl Db {
         )
     }
 
-    pub fn note(&mut self, name: &str) -> Result<Option<String>> {
+    pub fn value(&mut self, name: &str) -> Result<Option<String>> {
         Ok(self.query("SELECT value FROM steadycat.notes WHERE name = $1", &values![name])?.pop())
     }
 
-    pub fn delete_note(&mut self, name: &str) -> Result<()> {
+    pub fn delete_value(&mut self, name: &str) -> Result<()> {
         self.execute("DELETE FROM steadycat.notes WHERE name = $1", &values![name])
     }
 
-    pub fn set_note(&mut self, name: &str, value: &str) -> Result<()> {
+    pub fn set_value(&mut self, name: &str, value: &str) -> Result<()> {
         self.insert(
             "INSERT INTO steadycat.notes (name, value) {rows} ON CONFLICT (name) DO UPDATE SET value = excluded.value",
             [values![name, value]],
