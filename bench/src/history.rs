@@ -31,7 +31,7 @@ fn one_time(event: Webhook, number: i64) -> Webhook {
 
 pub fn run(bench: &Bench) {
     println!("Median ms for one customer's first {SAMPLE} events, and for {SAMPLE} more after {LONG_HISTORY}.\n");
-    print_header(&["Database", "History of", "Apply, new", "Apply, long", "Check, new", "Check, long"]);
+    print_header(&["Database", "History of", "Apply, new", "Apply, long", "Show, new", "Show, long"]);
     for kind in Database::BOTH {
         for (name, shape) in SHAPES {
             let database = bench.fresh(kind);

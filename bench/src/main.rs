@@ -49,7 +49,7 @@ impl Cli {
 enum Benchmark {
     /// Events and checks a second, beside the baseline handler
     Ingest,
-    /// How soon an idle server shows an event in its answers
+    /// How soon a check shows an event, when idle and in a flood
     Freshness,
     /// The cost of an event as one customer's history grows
     History,

@@ -11,7 +11,7 @@ use crate::measure::print_header;
 use crate::workload::{SANDBOX_WALLETS, all_on, unlimited};
 use crate::{Bench, Database, http};
 
-const PEOPLE: usize = 4000;
+const PEOPLE: usize = 2000;
 
 pub async fn run(bench: &Bench) {
     let mut world = World::new(3, Clock::frozen_ago(Interval::days(150)));
@@ -40,12 +40,12 @@ pub async fn run(bench: &Bench) {
         }
         deferred.done().await;
         let (for_events, mut sweeps) = (growth(events), Vec::new());
-        for _ in 0..3 {
+        for _ in 0..2 {
             reconcile(bench, &database).await;
             deferred.done().await;
             sweeps.push(growth(PEOPLE));
         }
-        println!("| {} | {for_events} | {} | {} |", kind.name(), sweeps[0], (sweeps[1] + sweeps[2]) / 2);
+        println!("| {} | {for_events} | {} | {} |", kind.name(), sweeps[0], sweeps[1]);
     }
 }
 

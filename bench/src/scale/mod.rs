@@ -31,7 +31,8 @@ pub async fn run(bench: &Bench) {
 
 async fn measure(bench: &Bench, kind: Database, customers: usize) -> Column {
     let (database, sink) = (bench.fresh(kind), http::sink().await);
-    let settings = format!("{}sweep = false\n{}", revenuecat_settings(&sink), population::settings(&sink));
+    let settings =
+        format!("{}sweep = false\nrate_limit_share = 1.0\n{}", revenuecat_settings(&sink), population::settings(&sink));
     let population = Population::new(customers);
     let fill = || population.fill(&database, &settings);
     let mut column = std::thread::scope(|scope| scope.spawn(fill).join().unwrap());

@@ -22,8 +22,10 @@ pub enum Dictionary {
     Record = 1,
 }
 
+/// Each is text that such values have in common, given entropy tables by zstd's `ZDICT_finalizeDictionary` from the
+/// sandbox's events. Without tables, building them for each value takes as long as compressing it.
 const DICTIONARIES: [&[u8]; 2] =
-    [include_bytes!("../dictionaries/webhook.txt"), include_bytes!("../dictionaries/record.txt")];
+    [include_bytes!("../dictionaries/webhook.zdict"), include_bytes!("../dictionaries/record.zdict")];
 
 static ENCODERS: LazyLock<[EncoderDictionary<'static>; 2]> =
     LazyLock::new(|| DICTIONARIES.map(|text| EncoderDictionary::copy(text, LEVEL)));
@@ -31,10 +33,16 @@ static DECODERS: LazyLock<[DecoderDictionary<'static>; 2]> =
     LazyLock::new(|| DICTIONARIES.map(DecoderDictionary::copy));
 
 thread_local! {
-    static COMPRESSORS: RefCell<[Compressor<'static>; 2]> =
-        RefCell::new(ENCODERS.each_ref().map(|it| Compressor::with_prepared_dictionary(it).expect("it is built in")));
+    static COMPRESSORS: RefCell<[Compressor<'static>; 2]> = RefCell::new(ENCODERS.each_ref().map(compressor));
     static DECOMPRESSORS: RefCell<[Decompressor<'static>; 2]> =
         RefCell::new(DECODERS.each_ref().map(|it| Decompressor::with_prepared_dictionary(it).expect("it is built in")));
+}
+
+fn compressor(dictionary: &'static EncoderDictionary<'static>) -> Compressor<'static> {
+    let mut compressor = Compressor::with_prepared_dictionary(dictionary).expect("it is built in");
+    // The first byte says the same in less.
+    compressor.include_dictid(false).expect("zstd has this setting");
+    compressor
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

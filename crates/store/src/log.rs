@@ -1,6 +1,6 @@
 //! The log of facts, with their raw bodies, repeated deliveries and the indexes that find them.
 
-use crate::driver::{Columns, FromRow, Value, integer_key, row, values};
+use crate::driver::{Columns, Dialect, FromRow, Value, integer_key, row, values};
 use crate::{Compressed, CustomerId, Db, Error, Result};
 
 const REWRITES: &str = "facts_rewritten";
@@ -187,12 +187,20 @@ impl Db {
         self.query_keys("SELECT customer, seq FROM steadycat.mentions WHERE customer {keys}", customers)
     }
 
-    /// Each customer's newest.
-    pub fn last_mentions(&mut self, customers: impl IntoIterator<Item = CustomerId>) -> Result<Vec<(CustomerId, Seq)>> {
-        self.query_keys(
-            "SELECT id, coalesce((SELECT max(seq) FROM steadycat.mentions WHERE customer = id), 0)
-             FROM steadycat.customers WHERE id {keys}",
-            customers,
-        )
+    /// Each customer's newest few.
+    pub fn latest_mentions(
+        &mut self,
+        customers: impl IntoIterator<Item = CustomerId>,
+    ) -> Result<Vec<(CustomerId, Seq)>> {
+        let sql = match self.driver().dialect() {
+            Dialect::Sqlite => {
+                "SELECT customer, seq FROM steadycat.mentions WHERE customer = $1 ORDER BY seq DESC LIMIT 8"
+            }
+            Dialect::Postgres => {
+                "SELECT id, seq FROM unnest($1) AS id,
+                 LATERAL (SELECT seq FROM steadycat.mentions WHERE customer = id ORDER BY seq DESC LIMIT 8) latest"
+            }
+        };
+        self.query_keys(sql, customers)
     }
 }

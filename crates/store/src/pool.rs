@@ -15,8 +15,8 @@ use crate::{Db, Error, Location, Result, migrate};
 const MAX_READERS: u32 = 10;
 const READER_IDLE_LIMIT: Duration = Duration::from_mins(1);
 const PATIENCE: Duration = Duration::from_secs(30);
-const WRITER_CACHE_KIB: u32 = 24 * 1024;
-const READER_CACHE_KIB: u32 = 4 * 1024;
+const WRITER_CACHE_KIB: u32 = 10 * 1024;
+const READER_CACHE_KIB: u32 = 1024;
 
 /// What a write transaction has to itself, across all processes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -45,10 +45,6 @@ macro_rules! select_transactions {
 }
 
 impl Db {
-    pub fn last_ledger_id(&mut self) -> Result<i64> {
-        self.number("SELECT max(id) FROM steadycat.ledger", &[])
-    }
-
     pub fn append_ledger(&mut self, entries: &[LedgerRow]) -> Result<()> {
         self.insert(
             "INSERT INTO steadycat.ledger

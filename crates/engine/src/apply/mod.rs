@@ -27,7 +27,9 @@ use crate::storage::queue;
 use crate::{Engine, Error, Result, Resulting};
 
 /// Large enough to share the cost of a commit, and small enough not to keep webhooks waiting.
-const LARGEST_BATCH: usize = 4000;
+const LARGEST_BATCH: usize = 2000;
+/// Records then take several times the memory.
+const LARGEST_BATCH_WITH_WALLETS: usize = 1000;
 
 /// A fact that has just been brought into the state.
 struct Applied<'a> {
@@ -72,7 +74,8 @@ impl Engine {
 
     /// Applies the next facts in one transaction. Returns whether more may be waiting.
     pub fn apply_batch(&self) -> Result<bool> {
-        let limit = LARGEST_BATCH.min(self.batch_limit.load(Relaxed));
+        let largest = if self.settings.read().keeps_reports() { LARGEST_BATCH_WITH_WALLETS } else { LARGEST_BATCH };
+        let limit = largest.min(self.batch_limit.load(Relaxed));
         let mut taken = Vec::new();
         let prepare = |db: &mut Db| {
             let batch = Batch::take(db, limit, self.now())?;

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use steadycat_core::{Confirmation, Drift, Fact, FactKind, Time, UserId};
-use steadycat_store::{ConfirmationRow, CustomerId, Db, Seq};
+use steadycat_store::{ConfirmationRow, CustomerId, Db};
 
 use super::apply;
 use super::derive::Effect;
@@ -118,20 +118,37 @@ fn without_known_packs(state: &mut WorkingSet<'_>, readings: &[Fact]) -> Result<
 fn find_repeats(state: &mut WorkingSet<'_>, readings: &[Fact]) -> Result<Vec<Repeat>> {
     state.load_users(readings.iter().map(|fact| &fact.users[0]))?;
     let customers: Vec<_> = readings.iter().map(|fact| state.find(&fact.users[0])).try_collect()?;
-    let newest: HashMap<_, _> =
-        state.db.last_mentions(customers.iter().flatten().copied().unique())?.into_iter().collect();
-    let rows = state.db.facts(newest.values().copied().unique())?;
-    let reads = rows.iter().filter(|row| row.type_name == TYPE_NAME).flat_map(LoggedFact::decode).collect_vec();
-    let confirmed = LoggedFact::confirmations(state.db, &reads)?;
-    let latest: HashMap<Seq, LoggedFact> = reads.into_iter().chain(confirmed).map(|read| (read.seq, read)).collect();
+    let (ids, reads): (Vec<_>, Vec<_>) =
+        newest_reads(state, customers.iter().flatten().copied().unique().collect())?.into_iter().unzip();
+    let mut confirmed: HashMap<_, _> =
+        LoggedFact::confirmations(state.db, &reads)?.into_iter().map(|it| (it.seq, it)).collect();
+    let latest: HashMap<_, _> =
+        ids.into_iter().zip(reads).map(|(id, read)| (id, confirmed.remove(&read.seq).unwrap_or(read))).collect();
 
     let mut taken = HashSet::default();
     let repeat = |(index, (fact, customer)): (usize, (&Fact, Option<CustomerId>))| {
-        let earlier = latest.get(newest.get(&customer?)?)?;
+        let earlier = latest.get(&customer?)?;
         let Confirmation { asked_at, at, balances_through } = fact.confirms(&earlier.fact)?;
         let through = balances_through.map(Time::millis);
         let row = ConfirmationRow { seq: earlier.seq, asked_at: asked_at.millis(), at: at.millis(), through };
         taken.insert(earlier.seq).then(|| Repeat { index, confirmed: earlier.confirmed(&row), row })
     };
     Ok(readings.iter().zip(customers).enumerate().filter_map(repeat).collect())
+}
+
+/// Of those whose newest fact is a read of them. Reads of others, which name them as a first buyer, are passed over.
+fn newest_reads(state: &mut WorkingSet<'_>, ids: Vec<CustomerId>) -> Result<Vec<(CustomerId, LoggedFact)>> {
+    let mentions = state.db.latest_mentions(ids)?;
+    let rows = state.db.facts(mentions.iter().map(|&(_, seq)| seq).unique())?;
+    let rows: HashMap<_, _> = rows.iter().filter(|row| row.type_name == TYPE_NAME).map(|row| (row.seq, row)).collect();
+    let mut newest = Vec::new();
+    for (id, seqs) in mentions.into_iter().sorted_unstable().rev().into_group_map() {
+        for read in seqs.iter().map_while(|seq| LoggedFact::decode(rows.get(seq)?).ok()) {
+            if state.find(&read.fact.users[0])? == Some(id) {
+                newest.push((id, read));
+                break;
+            }
+        }
+    }
+    Ok(newest)
 }

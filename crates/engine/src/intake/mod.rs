@@ -29,7 +29,12 @@ impl Engine {
         Ok(self.append(deliveries)?.into_iter().map(|(_, receipt)| receipt).collect())
     }
 
-    /// The same, with the place of each in the log.
+    /// How long the oldest unapplied fact has waited, going by what the last [`Engine::receive`] saw.
+    pub fn apply_lag(&self) -> std::time::Duration {
+        self.tail.lock().age()
+    }
+
+    /// Stores a batch, and also gives the place of each in the log.
     pub(crate) fn append(&self, deliveries: &[Delivery]) -> Result<Vec<(Seq, Receipt)>> {
         let mut kept = self.tail.lock();
         // It is put back only after a commit, so it never has an event that the log lacks.

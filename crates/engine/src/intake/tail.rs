@@ -1,6 +1,7 @@
 //! Events enter the index of ids in sorted batches, as they are applied. Until then they are recognised here.
 
 use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use steadycat_store::{Db, EventKey, Seq};
@@ -14,7 +15,8 @@ use crate::storage::log::applied_through;
 pub(crate) struct Tail {
     /// The fact before the first in `order`.
     after: Seq,
-    order: VecDeque<EventKey>,
+    /// Each with when this process first saw it.
+    order: VecDeque<(EventKey, Instant)>,
     places: HashMap<EventKey, Seq>,
 }
 
@@ -23,7 +25,7 @@ impl Tail {
     pub fn catch_up(&mut self, db: &mut Db) -> Result<()> {
         let applied = applied_through(db)?;
         while self.after < applied
-            && let Some(key) = self.order.pop_front()
+            && let Some((key, _)) = self.order.pop_front()
         {
             self.places.remove(&key);
             self.after.0 += 1;
@@ -33,7 +35,8 @@ impl Tail {
             newer = db.event_ids_after(Seq(self.last().0 - 1))?;
         }
         // The last one known is read again, since a restore or a failover may have put another log in its place.
-        let continues = newer.first().is_some_and(|(_, id)| Some(&event_key(id)) == self.order.back());
+        let continues =
+            newer.first().is_some_and(|(_, id)| self.order.back().is_some_and(|(last, _)| *last == event_key(id)));
         if !continues {
             *self = Self { after: applied, ..Self::default() };
             newer = db.event_ids_after(applied)?;
@@ -48,9 +51,13 @@ impl Tail {
 
     /// Gives an event the next place in the log.
     pub fn push(&mut self, key: EventKey) -> Seq {
-        self.order.push_back(key);
+        self.order.push_back((key, Instant::now()));
         self.places.insert(key, self.last());
         self.last()
+    }
+
+    pub fn age(&self) -> Duration {
+        self.order.front().map_or(Duration::ZERO, |(_, seen_at)| seen_at.elapsed())
     }
 
     fn last(&self) -> Seq {

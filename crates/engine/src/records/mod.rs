@@ -10,6 +10,7 @@ mod reports;
 mod withheld;
 mod writes;
 
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -142,9 +143,9 @@ impl<'db> WorkingSet<'db> {
         let mut wanted = Vec::new();
         for id in ids.into_iter().filter(|id| id.day() > 0) {
             let Some(record) = self.records.get_mut(&id.customer()) else { continue };
-            if !record.archive.contains_key(&id.day()) {
-                record.archive.insert(id.day(), Part::empty(id));
-                wanted.extend(Some(id).filter(|_| !record.has_whole_archive));
+            if let Entry::Vacant(day) = record.archive.entry(id.day()) {
+                day.insert(Part::empty(id));
+                wanted.extend((!record.has_whole_archive).then_some(id));
             }
         }
         self.db.archive_days(wanted)?.into_iter().try_for_each(|row| self.admit_day(row))
@@ -292,7 +293,7 @@ impl<'db> WorkingSet<'db> {
                 self.part(to)?.wallet_mut()?.merge(wallet);
             }
             self.writes.relink(from, &part);
-            self.writes.emptied_days.extend(Some(from).filter(|_| day > 0));
+            self.writes.emptied_days.extend((day > 0).then_some(from));
         }
         // Their allowances still expire, though their own job no longer names anyone.
         self.wake_at(survivor, self.now);
@@ -344,6 +345,14 @@ impl<'db> WorkingSet<'db> {
     /// Saves what has changed, within a write that the caller has begun.
     pub fn save(mut self) -> Result<()> {
         self.take_writes()?.save(self.db)
+    }
+
+    /// The same for a scratch database: it judges no answer, and has no consequences.
+    pub fn save_states(mut self) -> Result<()> {
+        for record in self.records.into_values().sorted_unstable_by_key(|record| record.id) {
+            record.encode(false, &mut self.writes);
+        }
+        self.writes.save_states(self.db)
     }
 
     pub fn finish(mut self) -> Result<Writes> {

@@ -140,11 +140,7 @@ impl Record {
 
     /// Adds whatever has changed to `writes`. What is published gets `version`.
     pub(super) fn finish(mut self, version: i64, settings: &Settings, now: Time, writes: &mut Writes) -> Result<()> {
-        let archived_access_changed = self.archive.values().any(|day| day.state_has_changed() && day.may_give_access());
-        if archived_access_changed && !self.head.state().has_archived_access {
-            self.head.state_mut().has_archived_access = true;
-        }
-        let must_judge = self.needs_answer || self.head.state_has_changed() || archived_access_changed;
+        let must_judge = self.archived_access_has_changed() || self.needs_answer || self.head.state_has_changed();
         let holdings = if must_judge { self.update_answer(settings, now, writes) } else { None };
         if self.needs_answer || self.head.wallet_has_changed() {
             // A damaged wallet is no reason to leave access out of date.
@@ -160,7 +156,16 @@ impl Record {
                 writes.changes.push((self.id, environment, version));
             }
         }
-        let must_save = must_judge || self.has_news() || self.head.has_changed();
+        let columns_changed = must_judge || self.has_news();
+        self.encode(columns_changed, writes);
+        Ok(())
+    }
+
+    pub(super) fn encode(mut self, columns_changed: bool, writes: &mut Writes) {
+        if self.archived_access_has_changed() && !self.head.state().has_archived_access {
+            self.head.state_mut().has_archived_access = true;
+        }
+        let must_save = columns_changed || self.head.has_changed();
         let Self { id, head, archive, versions: [production_version, sandbox_version], columns, .. } = self;
         for (day, part) in archive.into_iter().filter(|(_, part)| part.has_changed()) {
             let id = PartId::new(id, day);
@@ -179,7 +184,10 @@ impl Record {
                 CustomerRow { id, production_version, sandbox_version, answer, balances, subscriptions, state, wallet };
             writes.customers.push(row);
         }
-        Ok(())
+    }
+
+    fn archived_access_has_changed(&self) -> bool {
+        self.archive.values().any(|day| day.state_has_changed() && day.may_give_access())
     }
 
     /// A customer with too many purchases to load for each event is left to the clock's job. Checks judge them meanwhile.

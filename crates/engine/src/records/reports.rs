@@ -95,7 +95,9 @@ impl WorkingSet<'_> {
         for other in hashes.iter().flat_map(|&hash| self.linked(hash)).filter(|&other| other != id).unique() {
             // A part is also linked for the purchases that it holds.
             let state = self.loaded_part(other).ok_or(Error::DamagedState)?.state();
-            neighbours.extend(Some(other).filter(|_| state.report_hashes().any(|hash| hashes.contains(&hash))));
+            if state.report_hashes().any(|hash| hashes.contains(&hash)) {
+                neighbours.push(other);
+            }
         }
         Ok(neighbours)
     }

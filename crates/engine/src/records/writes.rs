@@ -55,10 +55,10 @@ impl Writes {
     pub fn save(mut self, db: &mut Db) -> Result<()> {
         self.save_records(db)?;
         db.add_mentions(self.mentions)?;
-        if !self.ledger.is_empty() {
-            (db.last_ledger_id()? + 1..).zip(&mut self.ledger).for_each(|(id, entry)| entry.id = id);
-            db.append_ledger(&self.ledger)?;
+        for entry in &mut self.ledger {
+            entry.id = self.counters.next_ledger_id(db)?;
         }
+        db.append_ledger(&self.ledger)?;
         db.save_transactions(&self.transactions)?;
         self.withheld.save(db)?;
 
@@ -96,8 +96,9 @@ impl Writes {
     }
 
     /// For a scratch database, which is only compared with.
-    pub fn without_consequences(self) -> Self {
-        let Self { counters, customers, days, emptied_days, aliases, new_links, old_links, merges, .. } = self;
-        Self { counters, customers, days, emptied_days, aliases, new_links, old_links, merges, ..Self::default() }
+    pub(super) fn save_states(mut self, db: &mut Db) -> Result<()> {
+        self.save_records(db)?;
+        self.merges.into_iter().try_for_each(|(absorbed, _)| db.delete_customer(absorbed, None))?;
+        self.counters.save(db)
     }
 }

@@ -108,22 +108,30 @@ impl Stored {
     }
 }
 
-/// The contacts that change by the attributes in these events' bodies. They are searchable, and outlive the bodies.
-pub(crate) fn contacts_with_attributes(db: &mut Db, events: &[(&UserId, Time, Vec<u8>)]) -> Result<Vec<ContactRow>> {
-    let rows = db.contacts(events.iter().map(|(user, ..)| user.as_str()).unique())?;
-    let known: foldhash::HashMap<_, _> = rows.into_iter().map(|row| (row.alias, row.state)).collect();
-    let mut changed = Vec::new();
-    for (user, events) in &events.iter().sorted_by_key(|(user, ..)| user).chunk_by(|(user, ..)| user) {
-        // To start afresh would lose what the app has said, a refusal of marketing included.
-        let Ok(before) = known.get(user.as_str()).map_or(Ok(Stored::default()), |state| json::decode(state)) else {
-            tracing::error!("a stored contact cannot be read, so it was not updated");
-            continue;
-        };
-        let mut stored = before.clone();
-        events.for_each(|(_, generated_at, body)| stored.take_attributes(body, *generated_at));
-        changed.extend((stored != before).then(|| stored.row(user)));
+/// The attributes in some events' bodies, on their way to contacts, which are searchable and outlive the bodies.
+#[derive(Default)]
+pub(crate) struct Attributes(BTreeMap<UserId, Stored>);
+
+impl Attributes {
+    pub fn take(&mut self, user: &UserId, body: &[u8], generated_at: Time) {
+        self.0.entry(user.clone()).or_default().take_attributes(body, generated_at);
     }
-    Ok(changed)
+
+    pub fn save(self, db: &mut Db) -> Result<()> {
+        let rows = db.contacts(self.0.keys().map(UserId::as_str))?;
+        let known: foldhash::HashMap<_, _> = rows.into_iter().map(|row| (row.alias, row.state)).collect();
+        let mut changed = Vec::new();
+        for (user, heard) in self.0 {
+            // To start afresh would lose what the app has said, a refusal of marketing included.
+            let Ok(before) = known.get(user.as_str()).map_or(Ok(Stored::default()), |state| json::decode(state)) else {
+                tracing::error!("a stored contact cannot be read, so it was not updated");
+                continue;
+            };
+            let after = before.clone().merge(heard);
+            changed.extend((after != before).then(|| after.row(&user)));
+        }
+        Ok(db.save_contacts(&changed)?)
+    }
 }
 
 impl CustomerCases {

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use steadycat_core::{Arm, Case, Channel, Environment, MessageStatus, PAUSED_RECHECK, Time, UserId};
 use steadycat_store::{Lock, MessageRow};
 
-pub(crate) use self::contacts::contacts_with_attributes;
+pub(crate) use self::contacts::Attributes;
 pub use self::contacts::{AppContact, Contact};
 pub(crate) use self::customer_cases::CustomerCases;
 pub use self::listing::AddressedMessage;

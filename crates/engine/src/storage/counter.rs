@@ -5,18 +5,24 @@ use steadycat_store::{CustomerId, Db};
 use crate::Result;
 
 const LAST_CUSTOMER_ID: &str = "last_customer_id";
+const LAST_LEDGER_ID: &str = "last_ledger_id";
 const LAST_VERSION: &str = "last_version";
 
 /// What one transaction has taken so far.
 #[derive(Default)]
 pub(crate) struct Counters {
     customer_id: Option<i64>,
+    ledger_id: Option<i64>,
     version: Option<i64>,
 }
 
 impl Counters {
     pub fn next_customer_id(&mut self, db: &mut Db) -> Result<CustomerId> {
         next(db, LAST_CUSTOMER_ID, &mut self.customer_id).map(CustomerId)
+    }
+
+    pub fn next_ledger_id(&mut self, db: &mut Db) -> Result<i64> {
+        next(db, LAST_LEDGER_ID, &mut self.ledger_id)
     }
 
     /// It is above every earlier one, whoever's that was, so a customer's version grows through merges, transfers and
@@ -26,7 +32,9 @@ impl Counters {
     }
 
     pub fn save(self, db: &mut Db) -> Result<()> {
-        for (name, last) in [(LAST_CUSTOMER_ID, self.customer_id), (LAST_VERSION, self.version)] {
+        for (name, last) in
+            [(LAST_CUSTOMER_ID, self.customer_id), (LAST_LEDGER_ID, self.ledger_id), (LAST_VERSION, self.version)]
+        {
             last.map_or(Ok(()), |last| db.set_cursor(name, last))?;
         }
         Ok(())

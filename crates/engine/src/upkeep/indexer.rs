@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use itertools::Itertools;
 use steadycat_core::{Drift, DriftKind, Environment, Time};
-use steadycat_store::{ContactRow, Db, OutcomeRow, Seq};
+use steadycat_store::{Compressed, Db, Lock, OutcomeRow, Seq};
 
-use crate::recovery::contacts_with_attributes;
+use crate::recovery::Attributes;
 use crate::storage::hashes::short_hash;
 use crate::storage::json;
 use crate::storage::log::{INDEXED, LoggedFact, applied_after, applied_through, indexed_through};
@@ -16,16 +16,18 @@ use crate::storage::series::{BLOCK, type_label};
 use crate::{Counts, LATENCY_BOUNDS_MS, Outcome, Result, Resulting, Series, Source, Upkeep};
 
 const DRIFT_OF_ACCESS: [DriftKind; 3] = [DriftKind::MissingAccess, DriftKind::ExcessAccess, DriftKind::WrongExpiry];
-const PAGE: usize = 2000;
+const PAGE: usize = 500;
 
 /// What one page of the log adds.
 #[derive(Default)]
 struct Entries {
-    through: Option<Seq>,
+    /// Where the index stood, and how many facts had been rewritten, when the page was read.
+    basis: (Seq, i64),
+    through: Seq,
     is_full_page: bool,
     counts: Counts,
     transactions: BTreeMap<i64, Seq>,
-    contacts: Vec<ContactRow>,
+    attributes: Attributes,
 }
 
 impl Upkeep<'_> {
@@ -34,9 +36,14 @@ impl Upkeep<'_> {
         if self.database.read(|db| Ok(indexed_through(db)? >= applied_through(db)?))? {
             return Ok(false);
         }
-        self.database.update(next_entries, |db, entries| {
-            entries.through.map_or(Ok(()), |through| db.set_cursor(INDEXED, through.0))?;
-            db.save_contacts(&entries.contacts)?;
+        let entries = self.database.snapshot(next_entries)?;
+        self.database.write(Lock::State, |db| {
+            // Another replica has indexed the page, or an erasure may have changed it.
+            if entries.basis != (indexed_through(db)?, db.rewrites()?) {
+                return Ok(true);
+            }
+            db.set_cursor(INDEXED, entries.through.0)?;
+            entries.attributes.save(db)?;
             db.add_transaction_ids(entries.transactions)?;
             entries.counts.save(db).map(|()| entries.is_full_page)
         })
@@ -52,7 +59,8 @@ fn next_entries(db: &mut Db) -> Result<Entries> {
     // A damaged fact is left to `rebuild`.
     let facts = rows.iter().flat_map(LoggedFact::decode).collect_vec();
 
-    let mut entries = Entries { through: seqs().next_back(), is_full_page: rows.len() == PAGE, ..Entries::default() };
+    let (basis, through) = ((indexed, db.rewrites()?), seqs().next_back().unwrap_or(indexed));
+    let mut entries = Entries { basis, through, is_full_page: rows.len() == PAGE, ..Entries::default() };
     for (logged, outcome) in facts.iter().filter_map(|logged| Some((logged, outcomes.get(&logged.seq)?))) {
         if logged.source != Source::Internal {
             count_event(&mut entries.counts, logged, outcome);
@@ -63,10 +71,11 @@ fn next_entries(db: &mut Db) -> Result<Entries> {
             entries.counts.count(Series::Drift, logged.received_at, "");
         }
     }
-    let with_bodies = facts.iter().filter_map(|LoggedFact { seq, fact, .. }| {
-        Some((fact.users.first()?, fact.at.unwrap_or(Time::EPOCH), bodies.get(seq)?.decompress().ok()?))
-    });
-    entries.contacts = contacts_with_attributes(db, &with_bodies.collect_vec())?;
+    for LoggedFact { seq, fact, .. } in &facts {
+        if let (Some(user), Some(Ok(body))) = (fact.users.first(), bodies.get(seq).map(Compressed::decompress)) {
+            entries.attributes.take(user, &body, fact.at.unwrap_or(Time::EPOCH));
+        }
+    }
     Ok(entries)
 }
 

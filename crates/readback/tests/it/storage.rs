@@ -2,7 +2,7 @@
 
 use steadycat_core::Environment;
 use steadycat_engine::Lane;
-use steadycat_sandbox::{Action, Route, Target};
+use steadycat_sandbox::{Action, Order, Route, Store, Target};
 use steadycat_testkit::{TestDatabase, on_both_databases};
 
 use crate::rig::{blocking, id, monthly};
@@ -10,6 +10,7 @@ use crate::wallets::with_credits;
 
 on_both_databases!(async
     a_read_that_changes_nothing_adds_no_fact,
+    reads_that_name_each_other_settle_down,
     a_repeated_read_still_overrules_an_event,
     a_new_pack_stores_no_old_one_again,
 );
@@ -37,6 +38,20 @@ async fn a_read_that_changes_nothing_adds_no_fact(database: &TestDatabase) {
     assert!(!rig.access("A", Environment::Production).active);
     assert_eq!(count(database, "SELECT count(*) FROM log WHERE type = 'READ'"), 2);
     rig.assert_rebuilds();
+}
+
+async fn reads_that_name_each_other_settle_down(database: &TestDatabase) {
+    let rig = with_credits(database).await;
+    // Each holds what the other bought, so a read of either names both.
+    for (buyer, holder, store) in [("A", "B", Store::AppStore), ("B", "A", Store::PlayStore)] {
+        rig.deliver(rig.act(buyer, Action::Purchase(Order { store, ..Order::of("pro_monthly") })));
+        rig.deliver(rig.act(holder, Action::Restore { from: buyer.into(), store, environment: Default::default() }));
+    }
+    for user in ["A", "B"].repeat(3) {
+        rig.wait("1h");
+        assert_eq!(rig.synced(user).await, "subscribed");
+    }
+    assert_eq!(count(database, "SELECT count(*) FROM log WHERE type = 'READ'"), 2);
 }
 
 async fn a_repeated_read_still_overrules_an_event(database: &TestDatabase) {

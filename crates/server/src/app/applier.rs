@@ -10,7 +10,10 @@ use steadycat_engine::{Engine, Result};
 /// After a batch, the next facts gather for a while, because a larger batch writes fewer pages for each. The wait grows
 /// with the size of the last batch, from nothing on an idle server.
 const GATHER_FOR_EACH_FACT: Duration = Duration::from_micros(500);
-const LONGEST_GATHERING: Duration = Duration::from_millis(200);
+const LONGEST_GATHERING: Duration = Duration::from_millis(120);
+/// Once facts have waited this long, acknowledgements are held back a little, so that a check shows any within a second.
+const TOLERATED_LAG: Duration = Duration::from_millis(450);
+const LONGEST_BACKPRESSURE: Duration = Duration::from_millis(30);
 /// How often to look for work that no wake-up announces: retries, and what other processes stored.
 const POLL: Duration = Duration::from_millis(200);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
@@ -75,6 +78,11 @@ impl Applier {
             tracing::error!("the thread that applies events had panicked");
         }
     }
+}
+
+/// How long to hold back the acknowledgement of stored events, so that applying keeps up with a flood.
+pub(super) fn backpressure(lag: Duration) -> Duration {
+    (lag.saturating_sub(TOLERATED_LAG) / 10).min(LONGEST_BACKPRESSURE)
 }
 
 /// Returns how many facts were waiting.

@@ -76,7 +76,10 @@ impl App {
         let (endpoints, messenger) = (settings.endpoints.clone(), settings.messenger.clone());
         let ([storing, checking, reading, spending], waker) = (std::array::repeat(engine.clone()), applier.clone());
         let intake = Batcher::spawn("intake", QUEUED_WEBHOOK_BYTES, move |deliveries| {
-            storing.receive(deliveries).inspect(|_| waker.wake())
+            let receipts = storing.receive(deliveries)?;
+            waker.wake();
+            std::thread::sleep(applier::backpressure(storing.apply_lag()));
+            Ok(receipts)
         });
         let checks = Batcher::spawn("checks", QUEUED_READS, move |users| checking.queries().stored_answers(users));
         let lookups = Batcher::spawn("lookups", QUEUED_READS, move |users| reading.queries().stored_customers(users));

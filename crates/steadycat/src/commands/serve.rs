@@ -27,6 +27,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<ExitCode> {
     let settings = args.config.settings()?;
     terminal::start_logging("info");
+    return_freed_memory_soon();
     if args.change_project {
         let settings = settings.clone();
         tokio::task::spawn_blocking(move || change_project(settings)).await??;
@@ -65,4 +66,11 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
+}
+
+/// Many threads each free a large batch now and then. By default the allocator keeps it all for a second.
+fn return_freed_memory_soon() {
+    const PURGE_DELAY_MS: std::ffi::c_long = 10;
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
+    mimalloc::option_set(mimalloc::sys::mi_option_page_full_retain, 0);
 }

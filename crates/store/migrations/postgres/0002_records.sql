@@ -132,6 +132,7 @@ CREATE TABLE steadycat.withheld (
 
 ALTER TABLE steadycat.changes ADD COLUMN version BIGINT;
 
+INSERT INTO steadycat.positions SELECT 'last_ledger_id', max(id) FROM steadycat.old_ledger HAVING count(*) > 0;
 INSERT INTO steadycat.positions (name, position)
 SELECT name, position FROM (SELECT position FROM steadycat.positions WHERE name = 'applied') AS applied
 CROSS JOIN (SELECT 'format_1_applied' AS name UNION ALL SELECT 'derive_again') AS names;

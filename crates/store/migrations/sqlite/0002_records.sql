@@ -143,6 +143,7 @@ CREATE TABLE withheld (
 -- The customer's version after the change. Format 1 did not keep it.
 ALTER TABLE changes ADD COLUMN version INTEGER;
 
+INSERT INTO positions SELECT 'last_ledger_id', max(id) FROM old_ledger HAVING count(*) > 0;
 INSERT INTO positions (name, position)
 SELECT name, position FROM (SELECT position FROM positions WHERE name = 'applied')
 CROSS JOIN (SELECT 'format_1_applied' AS name UNION ALL SELECT 'derive_again');

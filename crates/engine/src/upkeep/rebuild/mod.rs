@@ -73,15 +73,31 @@ impl Upkeep<'_> {
         if repair != Repair::No {
             self.apply_pending()?;
         }
-        let mut report = self.check_state(repair, &mut progress)?;
-        if repair != Repair::No && report.differences > 0 {
+        // Most runs find nothing, so wallets and cases are looked at while the log is replayed.
+        let (state, first_look) = std::thread::scope(|scope| {
+            let looking = scope.spawn(|| self.check_wallets_and_cases(Repair::No));
+            (self.check_state(repair, &mut progress), looking.join().unwrap_or(Err(Error::Panicked)))
+        });
+        let state = state?;
+        if repair != Repair::No && state.differences > 0 {
             // Events that the damage had held up can be applied now.
             self.reprocess_failed()?;
             self.apply_pending()?;
         }
+        let is_sound = |rest: &Rebuilt| state.differences + rest.differences == 0 && rest.excesses.is_empty();
+        let rest = match first_look {
+            Ok(rest) if repair == Repair::No || is_sound(&rest) => rest,
+            _ => self.check_wallets_and_cases(repair)?,
+        };
+        let (differences, examples) = (state.differences + rest.differences, [state.examples, rest.examples].concat());
+        let examples = examples.into_iter().take(EXAMPLES).collect();
+        Ok(Rebuilt { differences, examples, unreadable: rest.unreadable, excesses: rest.excesses, ..state })
+    }
+
+    fn check_wallets_and_cases(&self, repair: Repair) -> Result<Rebuilt> {
+        let mut report = Rebuilt::default();
         self.check_wallets(repair, &mut report)?;
-        self.check_cases(repair, &mut report)?;
-        Ok(report)
+        self.check_cases(repair, &mut report).map(|()| report)
     }
 
     /// For an upgrade, after which the same facts give other summaries.

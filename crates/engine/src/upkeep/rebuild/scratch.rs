@@ -77,7 +77,7 @@ impl<'a> Scratch<'a> {
             if self.settings.keeps_reports() {
                 state.file_reports(facts)?;
             }
-            state.finish()?.without_consequences().save(db)
+            state.save_states()
         })
     }
 }
