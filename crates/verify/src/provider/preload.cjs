@@ -1,7 +1,7 @@
 // Loaded into each Node process of the app under test, since Node's own clients ignore proxy variables.
 // It sends connections for RevenueCat's API to the sandbox, and refuses those for any other outside host.
 "use strict";
-const { Agent } = require("node:http");
+const { ClientRequest } = require("node:http");
 const net = require("node:net");
 
 /** @type {{ host: string, proxyPort: number, tlsPort: number, allowed: string[] }} */
@@ -38,6 +38,9 @@ function divert(...given) {
 net.Socket.prototype.connect = divert;
 
 // Node hangs up on a socket that has data before its request. On loopback, that is often a tunnel's TLS handshake.
-const agent = /** @type {{ hasPendingRead?: (socket: { secureConnecting?: boolean }) => boolean }} */ (Agent);
-const hasPendingRead = agent.hasPendingRead;
-agent.hasPendingRead = (socket) => !socket.secureConnecting && Boolean(hasPendingRead?.(socket));
+const onSocket = ClientRequest.prototype.onSocket;
+ClientRequest.prototype.onSocket = function (/** @type {any[]} */ ...given) {
+  const [socket] = given;
+  if (socket?.secureConnecting && socket._handle) socket._handle.hasPendingRead = () => false;
+  return Reflect.apply(onSocket, this, given);
+};
