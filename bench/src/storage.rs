@@ -12,6 +12,7 @@ use crate::workload::{SANDBOX_WALLETS, all_on, unlimited};
 use crate::{Bench, Database, http};
 
 const PEOPLE: usize = 2000;
+const SWEEPS: usize = 5;
 
 pub async fn run(bench: &Bench) {
     let mut world = World::new(3, Clock::frozen_ago(Interval::days(150)));
@@ -21,7 +22,7 @@ pub async fn run(bench: &Bench) {
     let (sandbox, sink) = (unlimited(world), http::sink().await);
     let api = sandbox.start().await.unwrap();
     println!("{events} events of {body_bytes} bytes, for {PEOPLE} people. Bytes by which the database grows.\n");
-    print_header(&["Database", "An event", "A customer's first sweep", "A sweep that changes nothing"]);
+    print_header(&["Database", "An event", "Each sweep of one customer, from the first"]);
 
     for kind in Database::BOTH {
         let database = bench.fresh(kind);
@@ -30,6 +31,10 @@ pub async fn run(bench: &Bench) {
         let (deferred, mut size) = (Deferred::of(&database).await, database.bytes());
         let mut growth = |count: usize| {
             let before = std::mem::replace(&mut size, database.bytes());
+            // As autovacuum would, in the days between two sweeps. It lets the space of old rows be used again.
+            if kind == Database::Postgres {
+                database.sql("VACUUM");
+            }
             size.saturating_sub(before) / count as u64
         };
         http::flood(server.address, Arc::new(bodies.iter().map(|body| http::webhook(body)).collect()), "{").await;
@@ -40,12 +45,12 @@ pub async fn run(bench: &Bench) {
         }
         deferred.done().await;
         let (for_events, mut sweeps) = (growth(events), Vec::new());
-        for _ in 0..2 {
+        for _ in 0..SWEEPS {
             reconcile(bench, &database).await;
             deferred.done().await;
-            sweeps.push(growth(PEOPLE));
+            sweeps.push(growth(PEOPLE).to_string());
         }
-        println!("| {} | {for_events} | {} | {} |", kind.name(), sweeps[0], sweeps[1]);
+        println!("| {} | {for_events} | {} |", kind.name(), sweeps.join(", "));
     }
 }
 
