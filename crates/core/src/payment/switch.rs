@@ -1,5 +1,6 @@
 //! Finds the payments that began as an immediate change of plan, and the period that each cut short.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::likeness::SAME_MOMENT;
@@ -29,10 +30,13 @@ pub(super) fn link(mut payments: Vec<Payment<'_>>) -> Vec<Payment<'_>> {
     dated.sort_by_key(|(began_at, payment)| (*began_at, payment.charged_at));
     let (beginnings, mut payments): (Vec<_>, Vec<_>) = dated.into_iter().unzip();
 
+    let are_renewed = are_renewed(&payments);
     for (index, at) in beginnings.into_iter().enumerate() {
         let (earlier, [new, ..]) = payments.split_at_mut(index) else { unreachable!("the index is in range") };
-        let signs =
-            (0..index).rev().take(MOST_COMPARED).filter_map(|old| Some((replaces(new, &earlier[old], at)?, old)));
+        let signs = (0..index)
+            .rev()
+            .take(MOST_COMPARED)
+            .filter_map(|old| Some((replaces(new, &earlier[old], at, are_renewed[old])?, old)));
         let Some((_, from)) = signs.max() else { continue };
         let old = &mut earlier[from];
         new.switch = Some(Switch { from, at, keeps_cycle: keeps_cycle(new, old) });
@@ -42,6 +46,18 @@ pub(super) fn link(mut payments: Vec<Payment<'_>>) -> Vec<Payment<'_>> {
         }
     }
     payments
+}
+
+/// For each payment, whether events tell of a later period of the same purchase.
+fn are_renewed(payments: &[Payment<'_>]) -> Vec<bool> {
+    let announced = payments.iter().filter(|payment| payment.is_announced());
+    let mut last_starts = BTreeMap::new();
+    for payment in announced {
+        let last = last_starts.entry(&payment.lead.purchase).or_insert(Time::EPOCH);
+        *last = payment.terms().start.max(*last);
+    }
+    let is_renewed = |it: &Payment<'_>| last_starts.get(&it.lead.purchase).is_some_and(|&last| last > it.terms().start);
+    payments.iter().map(is_renewed).collect()
 }
 
 /// Stripe may state the cycle's start for each plan that runs in it. Then only the time of the change tells them apart.
@@ -76,7 +92,7 @@ enum Sign {
     SamePurchase,
 }
 
-fn replaces(new: &Payment<'_>, old: &Payment<'_>, at: Time) -> Option<Sign> {
+fn replaces(new: &Payment<'_>, old: &Payment<'_>, at: Time, old_is_renewed: bool) -> Option<Sign> {
     let old_end = old.paid_until().filter(|&end| at + SAME_MOMENT < end)?;
     let same_purchase = new.reports.iter().any(|ours| {
         let id = &ours.purchase.original_transaction;
@@ -92,7 +108,8 @@ fn replaces(new: &Payment<'_>, old: &Payment<'_>, at: Time) -> Option<Sign> {
     if !comparable || !was_running || is_renewal || (same_plan && charged) {
         return None;
     }
-    let free_on_play = new.funding == Funding::Free && new.store.is_play();
+    // Play gives a new plan a new order, so one that went on renewing was not replaced.
+    let free_on_play = new.funding == Funding::Free && new.store.is_play() && !old_is_renewed;
     let signs = [
         (same_purchase, Sign::SamePurchase),
         (old.was_changed_at(at, new), Sign::ChangedThen),

@@ -14,6 +14,7 @@ on_both_databases!(
     what_was_spent_comes_off_the_next_plan,
     a_change_does_not_move_what_another_subscription_covered,
     what_an_earlier_holder_spent_comes_off_the_next_plan,
+    a_play_subscription_that_renews_was_not_replaced,
 );
 
 const MINUTE_MS: i64 = 60_000;
@@ -170,4 +171,20 @@ fn what_an_earlier_holder_spent_comes_off_the_next_plan(database: &TestDatabase)
     harness.deliver([&late.with("original_transaction_id", "web").with("transaction_id", "web").numbered(0)]);
     assert_eq!(harness.balance("B"), 2000);
     assert_eq!(harness.upkeep().rebuild(Repair::No, |_, _| {}).unwrap().examples, []);
+}
+
+fn a_play_subscription_that_renews_was_not_replaced(database: &TestDatabase) {
+    let harness = Harness::with_config(database, plans(true));
+    let kept = subscribe("PLAY_STORE", "small", 4.99).numbered(0);
+    harness.deliver([&kept]);
+    harness.set_clock(day(20));
+    harness.adjust("0-A", "spend", -200).unwrap();
+
+    // It is the free change of another subscription, of which nothing else is known.
+    let other = later(&kept, "INITIAL_PURCHASE", day(10)).with("original_transaction_id", "other").with("price", 0);
+    let other = other.with("transaction_id", "other").with("product_id", "unmapped").with("purchased_at_ms", day(10));
+    let renewal = later(&kept, "RENEWAL", day(30)).with("transaction_id", "second").with("purchased_at_ms", day(30));
+    harness.set_clock(day(31));
+    harness.deliver([&other.with("expiration_at_ms", day(25)), &renewal.with("expiration_at_ms", day(60))]);
+    assert_eq!(harness.balance("0-A"), 500);
 }
