@@ -7,9 +7,7 @@ use axum::response::IntoResponse;
 use itertools::Itertools;
 use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet, prometheus_text};
 use prometheus_client::metrics::MetricType;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use steadycat_core::Environment;
 use steadycat_engine::{AlertKind, LATENCY_BOUNDS_MS, Lane, Result, Series};
@@ -44,6 +42,13 @@ pub(crate) async fn show_metrics(Admin(app): Admin) -> Result<impl IntoResponse,
 struct Metrics(Registry);
 
 type Labels = Vec<(&'static str, String)>;
+
+/// Unlike the library's own family, it is declared even while it has no samples.
+#[derive(Debug)]
+struct Family {
+    is_counter: bool,
+    samples: Vec<(Labels, i64)>,
+}
 
 /// By bucket, and under `sum` the milliseconds of all.
 #[derive(Debug)]
@@ -145,17 +150,27 @@ impl Metrics {
         labels: &[&'static str],
         samples: impl IntoIterator<Item = (impl AsRef<str>, i64)>,
     ) {
-        let (counters, gauges) = (Family::<Labels, Counter>::default(), Family::<Labels, Gauge>::default());
-        for (values, value) in samples {
-            let labels = labels.iter().copied().zip(values.as_ref().split('/').map(String::from)).collect();
-            counters.get_or_create(&labels).inc_by(value.try_into().unwrap_or(0));
-            gauges.get_or_create(&labels).set(value);
-        }
+        let labelled = |values: &str| labels.iter().copied().zip(values.split('/').map(String::from)).collect();
+        let samples = samples.into_iter().map(|(values, value)| (labelled(values.as_ref()), value)).collect();
         // The registry ends the help with a full stop, and a counter's name with `_total`.
-        match name.strip_suffix("_total") {
-            Some(name) => self.0.register(name, help, counters),
-            None => self.0.register(name, help, gauges),
-        }
+        let counter = name.strip_suffix("_total");
+        self.0.register(counter.unwrap_or(name), help, Family { is_counter: counter.is_some(), samples });
+    }
+}
+
+impl EncodeMetric for Family {
+    fn encode(&self, mut encoder: MetricEncoder<'_>) -> std::fmt::Result {
+        self.samples.iter().try_for_each(|(labels, value)| {
+            let mut sample = encoder.encode_family(labels)?;
+            match self.is_counter {
+                true => sample.encode_counter::<NoLabelSet, u64, u64>(&(*value).try_into().unwrap_or(0), None),
+                false => sample.encode_gauge(value),
+            }
+        })
+    }
+
+    fn metric_type(&self) -> MetricType {
+        if self.is_counter { MetricType::Counter } else { MetricType::Gauge }
     }
 }
 
