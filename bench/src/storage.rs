@@ -46,6 +46,8 @@ pub async fn run(bench: &Bench) {
         deferred.done().await;
         let (for_events, mut sweeps) = (growth(events), Vec::new());
         for _ in 0..SWEEPS {
+            // With the clock stopped, a slower read would seem older than the one that it repeats.
+            sandbox.world().advance("10s".parse::<Interval>().unwrap());
             reconcile(bench, &database).await;
             deferred.done().await;
             sweeps.push(growth(PEOPLE).to_string());
