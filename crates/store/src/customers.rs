@@ -120,6 +120,10 @@ impl Db {
         self.query("SELECT id FROM steadycat.customers WHERE id > $1 ORDER BY id LIMIT $2", &values![after, limit])
     }
 
+    pub fn count_aliases(&mut self) -> Result<i64> {
+        self.number("SELECT count(*) FROM steadycat.aliases", &[])
+    }
+
     pub fn aliases_after(&mut self, after: &str, limit: usize) -> Result<Vec<(String, CustomerId)>> {
         self.query(
             "SELECT alias, customer FROM steadycat.aliases WHERE alias > $1 ORDER BY alias LIMIT $2",

@@ -1,5 +1,6 @@
 //! Brings a database up to this release's schema.
 
+use crate::driver::sqlite::Sqlite;
 use crate::driver::{Dialect, values};
 use crate::{Database, Db, Error, Lock, Result};
 
@@ -56,6 +57,17 @@ pub(crate) fn run(database: &Database) -> Result<()> {
         }
         if found == 0 { db.drop_format_1_tables() } else { Ok(()) }
     })
+}
+
+impl Db {
+    /// An empty SQLite database in a temporary file, which is gone once this is dropped. Nothing in it is durable.
+    pub fn scratch() -> Result<Self> {
+        const CACHE_KIB: u32 = 48 * 1024;
+        let mut db = Self::new(Sqlite::connect("".as_ref(), CACHE_KIB)?);
+        db.driver().script("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")?;
+        MIGRATIONS.iter().try_for_each(|migration| db.driver().script(migration.sqlite))?;
+        db.drop_format_1_tables().map(|()| db)
+    }
 }
 
 fn version(db: &mut Db) -> Result<i64> {

@@ -1,12 +1,12 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use futures_util::future::join3;
+use futures_util::future::{join, join_all};
 use tokio::runtime::Runtime;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Statement};
 
-use super::{Dialect, Driver, EachRow, Row, Value};
+use super::{Dialect, Driver, EachRow, Row, Value, values};
 use crate::location::{DEFAULT_SCHEMA, Server};
 use crate::{Error, Lock, Result, tls};
 
@@ -15,13 +15,17 @@ const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Every query has an index, but a plan made while a table was tiny would go on scanning it as it grows. These are
 /// set per transaction, so that nothing leaks to other users of a pooled connection.
-const PLANNING: &str =
-    "SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_generic_plan";
+const PLANNING: &str = "SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true),
+    set_config('plan_cache_mode', 'force_generic_plan', true)";
 
 /// A commit must be on disk whatever the server's default, and a frozen replica must not keep a lock. A backend that waits
 /// for one does not notice its client giving up.
-const WRITING: &str = "SET LOCAL idle_in_transaction_session_timeout = '20s'; SET LOCAL lock_timeout = '28s';
-    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'";
+const WRITING: &str = "SELECT set_config('idle_in_transaction_session_timeout', '20s', true),
+    set_config('lock_timeout', '28s', true),
+    CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END";
+
+/// Up to this many, `join_all` starts its futures in order.
+const MOST_HELD_BACK: usize = 16;
 
 /// The first half of each advisory lock's key in the default schema: "scat".
 const LOCK_SPACE: i32 = 0x7363_6174;
@@ -31,9 +35,14 @@ pub(crate) struct Postgres {
     runtime: OwnRuntime,
     client: Client,
     prepared: HashMap<&'static str, Statement>,
+    /// Statements whose answers nobody needs. They go with the next one, to save a round trip each. If one fails, so does
+    /// the rest of its transaction.
+    held_back: Vec<(Statement, Parameters)>,
     in_transaction: bool,
     schema: String,
 }
+
+type Parameters = Vec<(Box<dyn ToSql + Send + Sync>, Type)>;
 
 struct OwnRuntime(Option<Runtime>);
 
@@ -66,53 +75,72 @@ impl Postgres {
             tokio::spawn(connection);
             Ok(client)
         })?;
-        Ok(Self { runtime, client, prepared: HashMap::new(), in_transaction: false, schema: server.schema.clone() })
+        let (prepared, held_back, in_transaction) = Default::default();
+        Ok(Self { runtime, client, prepared, held_back, in_transaction, schema: server.schema.clone() })
     }
 
     fn in_own_schema(&self, sql: &str) -> String {
         sql.replace("steadycat.", &format!("\"{}\".", self.schema)).replace("{schema}", &self.schema)
     }
 
-    /// Each schema has locks of its own. Two that came to share them would only wait for each other.
-    fn locking(&self, lock: Lock) -> String {
-        let hash = |name: &str| name.bytes().fold(0_i32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
-        let space = (LOCK_SPACE ^ hash(&self.schema) ^ hash(DEFAULT_SCHEMA)) & i32::MAX;
-        format!("SELECT pg_advisory_xact_lock({space}, {})", lock as i32)
-    }
-
-    fn query(
-        &mut self,
-        sql: &'static str,
-        params: &[(Box<dyn ToSql + Sync + '_>, Type)],
-        each: EachRow<'_>,
-    ) -> Result<()> {
+    fn prepare(&mut self, sql: &'static str, params: &Parameters) -> Result<Statement> {
         if !self.prepared.contains_key(sql) {
             let arrays: Vec<String> = (1..=params.len()).map(|index| format!("${index}")).collect();
             let text =
                 self.in_own_schema(sql).replace("{rows}", &format!("SELECT * FROM unnest({})", arrays.join(", ")));
             let text = text.replace("{keys}", "= ANY($1)");
             let types: Vec<Type> = params.iter().map(|(_, kind)| kind.clone()).collect();
-            self.prepared.insert(sql, self.runtime.wait(STATEMENT_TIMEOUT, self.client.prepare_typed(&text, &types))?);
+            let statement = self.send(STATEMENT_TIMEOUT, async |client| client.prepare_typed(&text, &types).await)?;
+            self.prepared.insert(sql, statement);
         }
-        let params: Vec<&(dyn ToSql + Sync)> = params.iter().map(|(value, _)| &**value as _).collect();
-        let query = self.client.query(&self.prepared[sql], &params);
-        let rows = self.runtime.wait(STATEMENT_TIMEOUT, async {
-            if self.in_transaction {
-                return query.await;
-            }
-            // The three are sent together, in this order, so a lone read is still one round trip.
-            let begin = format!("BEGIN READ ONLY; {PLANNING}");
-            let (begun, rows, ended) =
-                join3(self.client.batch_execute(&begin), query, self.client.batch_execute("COMMIT")).await;
-            begun.and(ended).and(rows)
+        Ok(self.prepared[sql].clone())
+    }
+
+    fn hold_back(&mut self, sql: &'static str) -> Result<()> {
+        let statement = self.prepare(sql, &Vec::new())?;
+        self.held_back.push((statement, Vec::new()));
+        Ok(())
+    }
+
+    /// Sends what is held back and then `last`, in one round trip.
+    fn send<T>(
+        &mut self,
+        limit: Duration,
+        last: impl AsyncFnOnce(&Client) -> Result<T, tokio_postgres::Error>,
+    ) -> Result<T> {
+        let (held_back, client) = (std::mem::take(&mut self.held_back), &self.client);
+        self.runtime.wait(limit, async {
+            let earlier =
+                held_back.iter().map(async |(statement, params)| client.execute(statement, &bound(params)).await);
+            let (earlier, last) = join(join_all(earlier), last(client)).await;
+            earlier.into_iter().find_map(Result::err).map_or(last, Err)
+        })
+    }
+
+    fn query(&mut self, sql: &'static str, params: Parameters, each: EachRow<'_>) -> Result<()> {
+        let (statement, is_alone) = (self.prepare(sql, &params)?, !self.in_transaction);
+        if is_alone {
+            ["BEGIN READ ONLY", PLANNING].into_iter().try_for_each(|sql| self.hold_back(sql))?;
+        } else if statement.columns().is_empty() && self.held_back.len() < MOST_HELD_BACK {
+            self.held_back.push((statement, params));
+            return Ok(());
+        }
+        let rows = self.send(STATEMENT_TIMEOUT, async |client| {
+            let end = async { if is_alone { client.batch_execute("COMMIT").await } else { Ok(()) } };
+            let (rows, ended) = join(client.query(&statement, &bound(&params)), end).await;
+            ended.and(rows)
         })?;
         rows.iter().try_for_each(|row| each(row))
     }
 
     fn end(&mut self, command: &str) -> Result<()> {
         self.in_transaction = false;
-        self.runtime.wait(STATEMENT_TIMEOUT, self.client.batch_execute(command))
+        self.send(STATEMENT_TIMEOUT, async |client| client.batch_execute(command).await)
     }
+}
+
+fn bound(params: &Parameters) -> Vec<&(dyn ToSql + Sync)> {
+    params.iter().map(|(value, _)| &**value as _).collect()
 }
 
 impl Driver for Postgres {
@@ -122,14 +150,15 @@ impl Driver for Postgres {
 
     fn begin(&mut self, lock: Option<Lock>) -> Result<()> {
         self.in_transaction = true;
-        // Under READ COMMITTED each statement sees all that the lock's last holder wrote.
-        let begin = match lock {
-            Some(lock) => {
-                format!("BEGIN ISOLATION LEVEL READ COMMITTED; {PLANNING}; {WRITING}; {}", self.locking(lock))
-            }
-            None => format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {PLANNING}"),
+        let Some(lock) = lock else {
+            self.hold_back("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")?;
+            return self.run(PLANNING, &[], &mut |_| Ok(()));
         };
-        self.runtime.wait(STATEMENT_TIMEOUT, self.client.batch_execute(&begin))
+        // Under READ COMMITTED each statement sees all that the lock's last holder wrote.
+        ["BEGIN ISOLATION LEVEL READ COMMITTED", PLANNING, WRITING]
+            .into_iter()
+            .try_for_each(|sql| self.hold_back(sql))?;
+        self.also_lock(lock)
     }
 
     fn commit(&mut self) -> Result<()> {
@@ -137,27 +166,31 @@ impl Driver for Postgres {
     }
 
     fn rollback(&mut self) -> Result<()> {
+        self.held_back.clear();
         self.end("ROLLBACK")
     }
 
     fn script(&mut self, sql: &str) -> Result<()> {
+        let sql = self.in_own_schema(sql);
         // A migration takes as long as it takes.
-        self.runtime.wait(Duration::MAX, self.client.batch_execute(&self.in_own_schema(sql)))
+        self.send(Duration::MAX, async |client| client.batch_execute(&sql).await)
     }
 
+    /// Each schema has locks of its own. Two that came to share them would only wait for each other.
     fn also_lock(&mut self, lock: Lock) -> Result<()> {
-        self.script(&self.locking(lock))
+        let hash = |name: &str| name.bytes().fold(0_i32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+        let space = (LOCK_SPACE ^ hash(&self.schema) ^ hash(DEFAULT_SCHEMA)) & i32::MAX;
+        let key = values![i64::from(space), lock as i64];
+        self.run("SELECT pg_advisory_xact_lock($1::INT, $2::INT)", &key, &mut |_| Ok(()))
     }
 
     fn run(&mut self, sql: &'static str, params: &[Value<'_>], each: EachRow<'_>) -> Result<()> {
-        let params: Vec<(Box<dyn ToSql + Sync>, Type)> = (params.iter())
-            .map(|param| match *param {
-                Value::Int(value) => (Box::new(value) as _, Type::INT8),
-                Value::Text(value) => (Box::new(value) as _, Type::TEXT),
-                Value::Bytes(value) => (Box::new(value) as _, Type::BYTEA),
-            })
-            .collect();
-        self.query(sql, &params, each)
+        let params = params.iter().map(|param| match *param {
+            Value::Int(value) => (Box::new(value) as _, Type::INT8),
+            Value::Text(value) => (Box::new(value.map(str::to_owned)) as _, Type::TEXT),
+            Value::Bytes(value) => (Box::new(value.map(<[u8]>::to_owned)) as _, Type::BYTEA),
+        });
+        self.query(sql, params.collect(), each)
     }
 
     fn run_batch(&mut self, sql: &'static str, width: usize, values: &[Value<'_>], each: EachRow<'_>) -> Result<()> {
@@ -165,19 +198,17 @@ impl Driver for Postgres {
             ($variant:ident, $column:expr) => {{
                 let column = values[$column..].iter().step_by(width);
                 Box::new(Vec::from_iter(column.map(|value| match *value {
-                    Value::$variant(value) => value,
+                    Value::$variant(value) => value.map(|value| value.to_owned()),
                     _ => unreachable!("a column has one type"),
                 }))) as _
             }};
         }
-        let arrays: Vec<(Box<dyn ToSql + Sync>, Type)> = (0..width)
-            .map(|column| match values[column] {
-                Value::Int(_) => (array!(Int, column), Type::INT8_ARRAY),
-                Value::Text(_) => (array!(Text, column), Type::TEXT_ARRAY),
-                Value::Bytes(_) => (array!(Bytes, column), Type::BYTEA_ARRAY),
-            })
-            .collect();
-        self.query(sql, &arrays, each)
+        let arrays = (0..width).map(|column| match values[column] {
+            Value::Int(_) => (array!(Int, column), Type::INT8_ARRAY),
+            Value::Text(_) => (array!(Text, column), Type::TEXT_ARRAY),
+            Value::Bytes(_) => (array!(Bytes, column), Type::BYTEA_ARRAY),
+        });
+        self.query(sql, arrays.collect(), each)
     }
 }
 
