@@ -29,8 +29,6 @@ pub enum Error {
     Input(String),
     #[error("events kept being erased or decoded again during the rebuild, so it changed nothing; run it again")]
     Rewritten,
-    #[error("no scratch database could be made: {0}")]
-    Scratch(String),
 }
 
 impl Error {

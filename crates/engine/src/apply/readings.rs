@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use steadycat_core::{Confirmation, Drift, Fact, FactKind, Time, UserId};
-use steadycat_store::{ConfirmationRow, CustomerId, Db};
+use steadycat_store::{ConfirmationRow, CustomerId};
 
 use super::apply;
 use super::derive::Effect;
@@ -61,39 +61,35 @@ impl Engine {
         if readings.is_empty() {
             return Ok(Vec::new());
         }
-        let (readings, mut repeats) = self.inspect(|state| {
-            let readings = without_known_packs(state, readings)?;
-            let repeats = find_repeats(state, &readings)?;
-            Ok((readings, repeats))
-        })?;
-        if !repeats.is_empty() {
-            repeats = self.database.update(
-                |db| self.prepare_repeats(db, &readings),
-                |db, (repeats, writes)| {
-                    let mut counts = EventCounts::default();
-                    repeats.iter().for_each(|_| counts.count_read(&[]));
-                    db.save_confirmations(&repeats.iter().map(|repeat| repeat.row.clone()).collect_vec())?;
-                    writes.save(db).and_then(|()| counts.save(db)).map(|()| repeats)
-                },
-            )?;
-        }
+        let (readings, repeats) = self.database.update(
+            |db| {
+                let mut state = self.working_set(db)?;
+                let readings = without_known_packs(&mut state, readings)?;
+                let candidates = find_repeats(&mut state, &readings)?;
+                apply_repeats(state, candidates).map(|applied| (readings, applied))
+            },
+            |db, (readings, (repeats, writes))| {
+                let mut counts = EventCounts::default();
+                repeats.iter().for_each(|_| counts.count_read(&[]));
+                db.save_confirmations(&repeats.iter().map(|repeat| repeat.row.clone()).collect_vec())?;
+                writes.save(db).and_then(|()| counts.save(db)).map(|()| (readings, repeats))
+            },
+        )?;
         let others = readings.iter().enumerate().filter(|(index, _)| repeats.iter().all(|it| it.index != *index));
         Ok(others.map(|(index, fact)| (index, Delivery::internal(TYPE_NAME, fact, self.now()))).collect())
     }
+}
 
-    fn prepare_repeats(&self, db: &mut Db, readings: &[Fact]) -> Result<(Vec<Repeat>, Writes)> {
-        let facts = |repeats: &[Repeat]| repeats.iter().map(|repeat| repeat.confirmed.clone()).collect_vec();
-        // The same words can mean more when they are said later, as once an event is old enough to be overruled.
-        let mut trial = self.working_set(db)?;
-        let candidates = find_repeats(&mut trial, readings)?;
-        let drift = apply(&mut trial, &facts(&candidates), &[])?.into_iter().map(drift_of);
-        let repeats =
-            candidates.into_iter().zip(drift).filter(|(_, drift)| drift.is_empty()).map(|it| it.0).collect_vec();
-
-        let mut state = self.working_set(db)?;
-        apply(&mut state, &facts(&repeats), &[])?;
-        Ok((repeats, state.finish()?))
+/// The same words can mean more when they are said later, as once an event is old enough to be overruled. Such a read
+/// is left out, and the others are applied afresh.
+fn apply_repeats(mut state: WorkingSet<'_>, candidates: Vec<Repeat>) -> Result<(Vec<Repeat>, Writes)> {
+    let facts = candidates.iter().map(|repeat| repeat.confirmed.clone()).collect_vec();
+    let drift = apply(&mut state, &facts, &[])?.into_iter().map(drift_of);
+    let repeats = candidates.into_iter().zip(drift).filter(|(_, drift)| drift.is_empty()).map(|it| it.0).collect_vec();
+    if repeats.len() == facts.len() {
+        return Ok((repeats, state.finish()?));
     }
+    apply_repeats(WorkingSet::new(state.db, state.settings, state.now), repeats)
 }
 
 fn drift_of(effect: Effect) -> Vec<Drift> {

@@ -30,9 +30,11 @@ impl Jobs<'_> {
 
 fn wake_due(state: &mut WorkingSet<'_>, limit: usize) -> Result<bool> {
     let due = take_due(state, limit)?;
-    let sound = state.load_sound(&due.iter().map(|&(id, _)| id).collect_vec())?;
-    for &(id, due_at) in due.iter().filter(|(id, _)| sound.contains(id)) {
-        wake(state, id, due_at)?;
+    state.load_records(due.iter().map(|&(id, _)| id))?;
+    for &(id, due_at) in &due {
+        if state.is_sound(id) {
+            wake(state, id, due_at)?;
+        }
     }
     Ok(due.len() == limit)
 }

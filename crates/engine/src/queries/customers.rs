@@ -107,8 +107,8 @@ pub(crate) fn views(
     state: &mut WorkingSet<'_>,
     wanted: &[(CustomerId, Environment)],
 ) -> Result<Vec<Option<CustomerView>>> {
-    let sound = state.load_sound(&wanted.iter().map(|&(id, _)| id).collect_vec())?;
-    let mut view_if_sound = |id, environment| match sound.contains(&id).then(|| view(state, id, environment)) {
+    state.load_records(wanted.iter().map(|&(id, _)| id))?;
+    let mut view_if_sound = |id, environment| match state.is_sound(id).then(|| view(state, id, environment)) {
         Some(Err(Error::DamagedState)) => Ok(None),
         view => view.transpose(),
     };

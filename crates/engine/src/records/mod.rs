@@ -115,6 +115,11 @@ impl<'db> WorkingSet<'db> {
         self.load_sound(&sound)
     }
 
+    /// Of one who has been looked for: whether they exist, and are not damaged.
+    pub fn is_sound(&self, id: CustomerId) -> bool {
+        self.records.contains_key(&id)
+    }
+
     pub fn is_damaged(&self, id: CustomerId) -> bool {
         self.damaged.contains(&id)
     }

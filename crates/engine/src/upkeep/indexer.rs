@@ -16,7 +16,7 @@ use crate::storage::series::{BLOCK, type_label};
 use crate::{Counts, LATENCY_BOUNDS_MS, Outcome, Result, Resulting, Series, Source, Upkeep};
 
 const DRIFT_OF_ACCESS: [DriftKind; 3] = [DriftKind::MissingAccess, DriftKind::ExcessAccess, DriftKind::WrongExpiry];
-const PAGE: usize = 500;
+const PAGE: usize = 2000;
 
 /// What one page of the log adds.
 #[derive(Default)]

@@ -1,27 +1,15 @@
 //! Compares the cases that are stored for the report with those that each customer's history gives.
 
-use itertools::Itertools;
 use steadycat_store::{CaseRow, CustomerId, Lock};
 
-use super::{Difference, Rebuilt, Repair};
+use super::Difference;
 use crate::records::WorkingSet;
 use crate::recovery::{CaseWrites, CustomerCases};
 use crate::storage::queue;
 use crate::{Result, Upkeep};
 
 impl Upkeep<'_> {
-    pub(super) fn check_cases(&self, repair: Repair, report: &mut Rebuilt) -> Result<()> {
-        self.in_pages_of_customers(report, |ids, report| {
-            let differing = self.inspect(|state| differing_cases(state, ids))?;
-            if repair != Repair::No {
-                differing.iter().map(|&(id, _)| id).dedup().try_for_each(|id| self.store_cases(id))?;
-            }
-            differing.into_iter().for_each(|(_, difference)| report.differ(difference));
-            Ok(())
-        })
-    }
-
-    fn store_cases(&self, id: CustomerId) -> Result<()> {
+    pub(super) fn store_cases(&self, id: CustomerId) -> Result<()> {
         self.database.write(Lock::State, |db| {
             let (mut state, mut writes) = (self.working_set(db)?, CaseWrites::default());
             for id in state.load_sound(&[id])? {
@@ -33,7 +21,7 @@ impl Upkeep<'_> {
     }
 }
 
-fn differing_cases(state: &mut WorkingSet<'_>, ids: &[CustomerId]) -> Result<Vec<(CustomerId, Difference)>> {
+pub(super) fn differing_cases(state: &mut WorkingSet<'_>, ids: &[CustomerId]) -> Result<Vec<(CustomerId, Difference)>> {
     let mut ids = state.load_sound(ids)?;
     // The stored cases of a customer who awaits a review are known to be behind.
     let mut awaiting = state.db.jobs(queue::REVIEW, ids.iter().map(|id| id.0))?;

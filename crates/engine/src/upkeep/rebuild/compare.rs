@@ -7,16 +7,19 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use itertools::{EitherOrBoth, Itertools};
 use steadycat_core::{Customer, Purchase, Report, Time, UserId};
-use steadycat_store::{CustomerId, Db};
+use steadycat_store::{Compressed, CustomerId, Db};
 
 use super::repair::{self, Mend};
 use super::{CUSTOMERS_AT_ONCE, Difference, Rebuilt, Repair};
-use crate::records::{Answer, Record, WorkingSet};
+use crate::records::{Record, WorkingSet};
 use crate::settings::Settings;
 use crate::storage::json;
 use crate::{Error, Result};
 
 const ROWS_AT_ONCE: usize = 4000;
+
+/// For each derived customer, the live one who has the same ids.
+type Twins = HashMap<CustomerId, CustomerId>;
 
 pub(super) struct Comparison<'a> {
     live: &'a mut Db,
@@ -57,14 +60,26 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn run(mut self) -> Result<Rebuilt> {
-        let mut after = CustomerId(0);
+        let (twins, mut after) = (self.compare_aliases()?, CustomerId(0));
         while let ids @ [.., last] = self.derived.customer_ids_after(after, CUSTOMERS_AT_ONCE)?.as_slice() {
-            self.customers(ids)?;
+            let differing = self.pass_over_identical(ids, &twins)?;
+            self.customers(&differing)?;
+            self.report.customers += ids.len();
             after = *last;
         }
-        self.surplus_aliases()?;
         self.surplus_customers()?;
         Ok(self.report)
+    }
+
+    /// Nearly every record is the same byte for byte, and need not be decoded. Returns the others.
+    fn pass_over_identical(&mut self, ids: &[CustomerId], twins: &Twins) -> Result<Vec<CustomerId>> {
+        let derived = stored_states(self.derived, ids)?;
+        let live =
+            stored_states(self.live, &ids.iter().filter_map(|id| twins.get(id).copied()).unique().collect_vec())?;
+        let is_identical = |id: &CustomerId| twins.get(id).is_some_and(|twin| live.get(twin) == derived.get(id));
+        let (identical, differing): (Vec<_>, Vec<_>) = ids.iter().copied().partition(is_identical);
+        self.matched.extend(identical.iter().map(|id| twins[id]));
+        Ok(differing)
     }
 
     fn customers(&mut self, ids: &[CustomerId]) -> Result<()> {
@@ -78,24 +93,20 @@ impl<'a> Comparison<'a> {
         live.load_users(aliases.iter().flatten())?;
         let named: Vec<Vec<_>> =
             aliases.iter().map(|all| all.iter().map(|it| live.find(it)).try_collect()).try_collect()?;
-        let sound = live.load_whole(&named.iter().flatten().flatten().copied().unique().collect_vec())?;
-        let unlinked = live.restore_links(&sound)?;
+        live.load_whole(&named.iter().flatten().flatten().copied().unique().collect_vec())?;
 
         let mut mends = Vec::new();
         for (&id, named) in ids.iter().zip(named) {
             let right = derived.record(id)?;
             let stored_id = named.iter().flatten().copied().filter(|id| !self.matched.contains(id)).min();
             self.matched.extend(stored_id);
-            self.report.customers += 1;
-            self.report.purchases += right.parts().map(|(_, part)| part.state().purchases.len()).sum::<usize>();
 
             let stored = match stored_id.map(|id| live.record(id)) {
                 None | Some(Err(Error::DamagedState)) => None,
                 Some(record) => Some(record?),
             };
-            let is_findable =
-                named.iter().all(|&id| id == stored_id) && stored_id.is_some_and(|id| !unlinked.contains(&id));
-            if let Some(difference) = difference(stored, right, is_findable, &self.settings, self.now) {
+            let is_findable = named.iter().all(|&id| id == stored_id);
+            if let Some(difference) = difference(stored, right, is_findable, &self.settings) {
                 self.report.differ(difference);
                 let is_news = stored.is_none_or(|stored| !looks_the_same(stored, right, &self.settings, self.now));
                 mends.push(Mend {
@@ -116,12 +127,17 @@ impl<'a> Comparison<'a> {
         Ok(())
     }
 
-    fn surplus_aliases(&mut self) -> Result<()> {
-        let mut after = String::new();
+    /// Reports the ids that no fact gives. There are no twins unless all the others lead to whom they should.
+    fn compare_aliases(&mut self) -> Result<Twins> {
+        let (mut twins, mut agreeing, mut after) = (Twins::default(), 0, String::new());
         while let page @ [.., (last, _)] = self.live.aliases_after(&after, ROWS_AT_ONCE)?.as_slice() {
             let known: HashMap<_, _> =
                 self.derived.customer_ids(page.iter().map(|(alias, _)| alias.as_str()))?.into_iter().collect();
-            for (alias, id) in page.iter().filter(|(alias, _)| !known.contains_key(alias)) {
+            for (alias, id) in page {
+                if let Some(&derived) = known.get(alias) {
+                    agreeing += i64::from(twins.entry(derived).or_insert(*id) == id);
+                    continue;
+                }
                 let stored = Some(format!("names customer #{}", id.0));
                 self.report.differ(Difference { subject: format!("alias {alias}"), stored, derived: None });
                 if self.repairs {
@@ -130,7 +146,7 @@ impl<'a> Comparison<'a> {
             }
             after.clone_from(last);
         }
-        Ok(())
+        Ok(if agreeing == self.derived.count_aliases()? { twins } else { Twins::default() })
     }
 
     fn surplus_customers(&mut self) -> Result<()> {
@@ -149,13 +165,17 @@ impl<'a> Comparison<'a> {
     }
 }
 
-fn difference(
-    stored: Option<&Record>,
-    right: &Record,
-    is_findable: bool,
-    settings: &Settings,
-    now: Time,
-) -> Option<Difference> {
+/// Each customer's record and archive, by day.
+fn stored_states(db: &mut Db, ids: &[CustomerId]) -> Result<HashMap<CustomerId, BTreeMap<u16, Compressed>>> {
+    let heads = db.customers(ids.iter().copied())?.into_iter().map(|row| (row.id, [(0, row.state)].into()));
+    let mut states: HashMap<_, BTreeMap<_, _>> = heads.collect();
+    for row in db.archives(ids.iter().copied())? {
+        states.entry(row.id.customer()).or_default().insert(row.id.day(), row.state);
+    }
+    Ok(states)
+}
+
+fn difference(stored: Option<&Record>, right: &Record, is_findable: bool, settings: &Settings) -> Option<Difference> {
     let name = right.customer().identity.preferred().map_or("", UserId::as_str);
     let differ =
         |subject: &str, stored, derived| Some(Difference { subject: format!("{subject} {name}"), stored, derived });
@@ -175,12 +195,7 @@ fn difference(
     if !is_findable || stored.hides_archived_access() {
         return differ("indexes of", Some("incomplete".into()), Some("complete".into()));
     }
-    // One that no longer holds is the clock's to renew.
-    let answer = Answer::new(right.customer(), &right.both_holdings(&settings.config.policy, now), settings, now);
-    match stored.stored_answer() {
-        Ok(stored) if !stored.holds(settings, now) || stored.says_the_same(&answer) => None,
-        stored => differ("answer for", stored.ok().as_ref().map(json::encode), Some(json::encode(&answer))),
-    }
+    None
 }
 
 /// Whether a reader of the feed would see no change.

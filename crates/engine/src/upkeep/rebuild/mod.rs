@@ -2,12 +2,13 @@
 
 mod cases;
 mod compare;
+mod records;
 mod repair;
 mod scratch;
 mod wallets;
 
 use steadycat_core::{Environment, UserId};
-use steadycat_store::{CustomerId, Lock};
+use steadycat_store::Lock;
 
 use self::scratch::Scratch;
 use crate::{Error, Result, Upkeep};
@@ -73,9 +74,9 @@ impl Upkeep<'_> {
         if repair != Repair::No {
             self.apply_pending()?;
         }
-        // Most runs find nothing, so wallets and cases are looked at while the log is replayed.
+        // Most runs find nothing, so the records are looked at while the log is replayed.
         let (state, first_look) = std::thread::scope(|scope| {
-            let looking = scope.spawn(|| self.check_wallets_and_cases(Repair::No));
+            let looking = scope.spawn(|| self.check_records(Repair::No));
             (self.check_state(repair, &mut progress), looking.join().unwrap_or(Err(Error::Panicked)))
         });
         let state = state?;
@@ -87,17 +88,12 @@ impl Upkeep<'_> {
         let is_sound = |rest: &Rebuilt| state.differences + rest.differences == 0 && rest.excesses.is_empty();
         let rest = match first_look {
             Ok(rest) if repair == Repair::No || is_sound(&rest) => rest,
-            _ => self.check_wallets_and_cases(repair)?,
+            _ => self.check_records(repair)?,
         };
-        let (differences, examples) = (state.differences + rest.differences, [state.examples, rest.examples].concat());
-        let examples = examples.into_iter().take(EXAMPLES).collect();
-        Ok(Rebuilt { differences, examples, unreadable: rest.unreadable, excesses: rest.excesses, ..state })
-    }
-
-    fn check_wallets_and_cases(&self, repair: Repair) -> Result<Rebuilt> {
-        let mut report = Rebuilt::default();
-        self.check_wallets(repair, &mut report)?;
-        self.check_cases(repair, &mut report).map(|()| report)
+        let (differences, examples) =
+            (state.differences + rest.differences, state.examples.iter().chain(&rest.examples));
+        let examples = examples.take(EXAMPLES).cloned().collect();
+        Ok(Rebuilt { facts: state.facts, customers: state.customers, differences, examples, ..rest })
     }
 
     /// For an upgrade, after which the same facts give other summaries.
@@ -119,32 +115,5 @@ impl Upkeep<'_> {
             return Ok(report);
         }
         self.database.write(Lock::State, |live| scratch.compare(live, Repair::Yes))
-    }
-
-    /// A page that has a damaged customer is tried again one by one, and that customer is reported.
-    fn in_pages_of_customers(
-        &self,
-        report: &mut Rebuilt,
-        mut check: impl FnMut(&[CustomerId], &mut Rebuilt) -> Result<()>,
-    ) -> Result<()> {
-        let mut after = CustomerId(0);
-        loop {
-            let ids = self.database.read(|db| db.customer_ids_after(after, CUSTOMERS_AT_ONCE))?;
-            let Some(&last) = ids.last() else { return Ok(()) };
-            after = last;
-            match check(&ids, report) {
-                Err(Error::DamagedState) => {}
-                result => {
-                    result?;
-                    continue;
-                }
-            }
-            for id in ids {
-                match check(&[id], report) {
-                    Err(Error::DamagedState) => report.unreadable += 1,
-                    result => result?,
-                }
-            }
-        }
     }
 }

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use steadycat_store::{Database, Db, Location, Lock, Seq};
-use tempfile::TempDir;
+use steadycat_store::{Db, Seq};
 
 use super::compare::Comparison;
 use super::{Rebuilt, Repair};
@@ -14,25 +13,22 @@ use crate::settings::Settings;
 use crate::storage::log::{LoggedFact, applied_after, applied_through};
 use crate::{Engine, Error, Result};
 
-const FACTS_AT_ONCE: usize = 8000;
+const FACTS_AT_ONCE: usize = 2000;
 
 pub(super) struct Scratch<'a> {
     engine: &'a Engine,
-    database: Database,
+    derived: Db,
     settings: Arc<Settings>,
     /// How many facts had been rewritten when it was begun.
     rewrites: i64,
     replayed: Seq,
-    _folder: TempDir,
 }
 
 impl<'a> Scratch<'a> {
     pub fn new(engine: &'a Engine) -> Result<Self> {
         let (settings, rewrites) =
             engine.database.snapshot(|db| Result::<_>::Ok((engine.settings(db)?, db.rewrites()?)))?;
-        let folder = tempfile::tempdir().map_err(|error| Error::Scratch(error.to_string()))?;
-        let database = Database::open(Location::Sqlite(folder.path().join("rebuild.db")))?;
-        Ok(Self { engine, database, settings, rewrites, replayed: Seq(0), _folder: folder })
+        Ok(Self { engine, derived: Db::scratch()?, settings, rewrites, replayed: Seq(0) })
     }
 
     /// Returns whether more facts may be left.
@@ -53,12 +49,12 @@ impl<'a> Scratch<'a> {
         while self.replay_page(live, &mut |_, _| {})? {}
         self.replay_confirmations(live)?;
         let (settings, now) = (self.settings.clone(), self.engine.now());
-        let report = self.database.snapshot(|derived| Comparison::new(live, derived, settings, now, repair).run())?;
+        let report = Comparison::new(live, &mut self.derived, settings, now, repair).run()?;
         Ok(Rebuilt { facts: self.replayed.0, ..report })
     }
 
     /// They change in place, so only those of the moment that is compared will do.
-    fn replay_confirmations(&self, live: &mut Db) -> Result<()> {
+    fn replay_confirmations(&mut self, live: &mut Db) -> Result<()> {
         let mut after = Seq(0);
         loop {
             let rows = live.confirmations_after(after, FACTS_AT_ONCE)?;
@@ -70,14 +66,12 @@ impl<'a> Scratch<'a> {
         }
     }
 
-    fn replay(&self, facts: &[LoggedFact]) -> Result<()> {
-        self.database.write(Lock::State, |db| {
-            let mut state = WorkingSet::new(db, self.settings.clone(), self.engine.now());
-            derive(&mut state, facts)?;
-            if self.settings.keeps_reports() {
-                state.file_reports(facts)?;
-            }
-            state.save_states()
-        })
+    fn replay(&mut self, facts: &[LoggedFact]) -> Result<()> {
+        let mut state = WorkingSet::new(&mut self.derived, self.settings.clone(), self.engine.now());
+        derive(&mut state, facts)?;
+        if self.settings.keeps_reports() {
+            state.file_reports(facts)?;
+        }
+        state.save_states()
     }
 }

@@ -4,26 +4,18 @@ use itertools::Itertools;
 use steadycat_core::UserId;
 use steadycat_store::CustomerId;
 
-use super::{Difference, Excess, Rebuilt, Repair};
+use super::{Difference, Excess, Repair};
 use crate::ledger::{Account, Crediting, Ledger};
 use crate::{Error, Result, Upkeep};
 
 impl Upkeep<'_> {
-    pub(super) fn check_wallets(&self, repair: Repair, report: &mut Rebuilt) -> Result<()> {
-        self.in_pages_of_customers(report, |ids, report| {
-            let differences = self.inspect_ledger(|ledger| audit(ledger, ids))?;
-            if repair != Repair::No && !differences.is_empty() {
-                self.update_ledger(|ledger| audit(ledger, ids))?;
-            }
-            let excesses = self.inspect_ledger(|ledger| excesses(ledger, ids))?;
-            if repair == Repair::AndTakeBack && !excesses.is_empty() {
-                let overpaid = excesses.iter().map(|&(id, _)| id).dedup().collect_vec();
-                self.update_ledger(|ledger| ledger.credit_customers(&overpaid, &overruling()))?;
-            }
-            differences.into_iter().for_each(|difference| report.differ(difference));
-            report.excesses.extend(excesses.into_iter().map(|(_, excess)| excess));
-            Ok(())
-        })
+    pub(super) fn check_excesses(&self, ids: &[CustomerId], repair: Repair) -> Result<Vec<Excess>> {
+        let excesses = self.inspect_ledger(|ledger| excesses(ledger, ids))?;
+        if repair == Repair::AndTakeBack && !excesses.is_empty() {
+            let overpaid = excesses.iter().map(|&(id, _)| id).dedup().collect_vec();
+            self.update_ledger(|ledger| ledger.credit_customers(&overpaid, &overruling()))?;
+        }
+        Ok(excesses.into_iter().map(|(_, excess)| excess).collect())
     }
 }
 
@@ -41,7 +33,7 @@ fn load(ledger: &mut Ledger<'_, '_>, ids: &[CustomerId]) -> Result<Vec<CustomerI
 }
 
 /// Makes the wallets right, and returns what that changed.
-fn audit(ledger: &mut Ledger<'_, '_>, ids: &[CustomerId]) -> Result<Vec<Difference>> {
+pub(super) fn audit(ledger: &mut Ledger<'_, '_>, ids: &[CustomerId]) -> Result<Vec<Difference>> {
     let (ids, settings, mut differences) = (load(ledger, ids)?, ledger.state.settings.clone(), Vec::new());
     for (account, currency, stored, sum) in ledger.restore_sums(&ids)? {
         differences.push(difference(ledger, "balance", account, &currency, [stored, sum])?);

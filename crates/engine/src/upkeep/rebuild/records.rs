@@ -1,0 +1,98 @@
+//! Checks what follows from each live record: its links, its stored answer, its cases and its wallet.
+
+use itertools::Itertools;
+use steadycat_core::UserId;
+use steadycat_store::CustomerId;
+
+use super::cases::differing_cases;
+use super::{CUSTOMERS_AT_ONCE, Difference, Rebuilt, Repair, wallets};
+use crate::records::{Answer, WorkingSet};
+use crate::storage::json;
+use crate::{Error, Result, Upkeep};
+
+impl Upkeep<'_> {
+    /// A page that has a damaged customer is tried again one by one, and that customer is reported.
+    pub(super) fn check_records(&self, repair: Repair) -> Result<Rebuilt> {
+        let (mut report, mut after) = (Rebuilt::default(), CustomerId(0));
+        loop {
+            let ids = self.database.read(|db| db.customer_ids_after(after, CUSTOMERS_AT_ONCE))?;
+            let Some(&last) = ids.last() else { return Ok(report) };
+            after = last;
+            match self.check_page(&ids, repair, &mut report) {
+                Err(Error::DamagedState) => {}
+                result => {
+                    result?;
+                    continue;
+                }
+            }
+            for id in ids {
+                match self.check_page(&[id], repair, &mut report) {
+                    Err(Error::DamagedState) => report.unreadable += 1,
+                    result => result?,
+                }
+            }
+        }
+    }
+
+    fn check_page(&self, ids: &[CustomerId], repair: Repair, report: &mut Rebuilt) -> Result<()> {
+        let (cases, others, purchases) =
+            self.inspect(|state| Ok((differing_cases(state, ids)?, mend(state, ids)?, count_purchases(state, ids)?)))?;
+        if repair != Repair::No {
+            cases.iter().map(|&(id, _)| id).dedup().try_for_each(|id| self.store_cases(id))?;
+            if !others.is_empty() {
+                self.update(|state| mend(state, ids))?;
+            }
+        }
+        report.excesses.extend(self.check_excesses(ids, repair)?);
+        report.purchases += purchases;
+        others.into_iter().chain(cases.into_iter().map(|(_, it)| it)).for_each(|difference| report.differ(difference));
+        Ok(())
+    }
+}
+
+/// Makes links, answers and wallets right, and returns what that changed.
+fn mend(state: &mut WorkingSet<'_>, ids: &[CustomerId]) -> Result<Vec<Difference>> {
+    let mut differences = state.with_ledger(|ledger| wallets::audit(ledger, ids))?;
+    let sound = state.load_sound(ids)?;
+    for id in state.restore_links(&sound)? {
+        differences.push(difference(state, "indexes of", id, Some("incomplete".into()), "complete".into())?);
+    }
+    let (settings, now) = (state.settings.clone(), state.now);
+    for id in sound {
+        let record = state.holder(id)?;
+        let right = Answer::new(record.customer(), &record.both_holdings(&settings.config.policy, now), &settings, now);
+        let stored = record.stored_answer().ok();
+        // One that no longer holds is the clock's to renew.
+        if stored.as_ref().is_none_or(|stored| stored.holds(&settings, now) && !stored.says_the_same(&right)) {
+            differences.push(difference(
+                state,
+                "answer for",
+                id,
+                stored.as_ref().map(json::encode),
+                json::encode(&right),
+            )?);
+            state.renew_answer(id)?;
+        }
+    }
+    Ok(differences)
+}
+
+fn difference(
+    state: &mut WorkingSet<'_>,
+    what: &str,
+    id: CustomerId,
+    stored: Option<String>,
+    derived: String,
+) -> Result<Difference> {
+    let name = state.customer(id)?.identity.preferred().map_or("", UserId::as_str);
+    Ok(Difference { subject: format!("{what} {name}"), stored, derived: Some(derived) })
+}
+
+/// Their archives must be loaded.
+fn count_purchases(state: &mut WorkingSet<'_>, ids: &[CustomerId]) -> Result<usize> {
+    let mut count = 0;
+    for id in state.load_sound(ids)? {
+        count += state.record(id)?.parts().map(|(_, part)| part.state().purchases.len()).sum::<usize>();
+    }
+    Ok(count)
+}
