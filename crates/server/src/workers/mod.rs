@@ -38,8 +38,8 @@ impl Workers<'_> {
         });
         upkeep::spawn(self, feed_retention);
         for (name, endpoint) in &self.app.endpoints {
-            let (engine, name, endpoint) = (self.app.engine.clone(), name.clone(), endpoint.clone());
-            self.repeat("endpoint", move || endpoints::push_changes(engine.clone(), name.clone(), endpoint.clone()));
+            let pusher = endpoints::Pusher::new(self.app.engine.clone(), name.clone(), endpoint.clone());
+            self.repeat("endpoint", move || pusher.clone().round());
         }
     }
 
