@@ -6,7 +6,7 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 
 /**
- * @typedef {{ id: string, aliases: string[], environment: string, version: number,
+ * @typedef {{ id: string, aliases: string[], environment: string, version: number, erased?: boolean,
  *   entitlements: Record<string, { active: boolean }>, balances: Record<string, number> }} Customer
  */
 
@@ -41,16 +41,37 @@ async function spend(user, amount, jobId) {
   }
 }
 
+/**
+ * Returns null if the cursor has been pruned, or the server's database restored.
+ * @param {string} cursor @returns {Promise<{ items: Customer[], next: string } | null>}
+ */
+async function nextPage(cursor) {
+  try {
+    return await call(`/v1/changes?after=${cursor}`);
+  } catch (error) {
+    if (error instanceof Error && error.cause === "urn:steadycat:problem:cursor-pruned") return null;
+    throw error;
+  }
+}
+
 /** Brings a copy in copy.json, which stands in for your database, up to date. Run it in a loop. */
 async function follow() {
   /** @type {{ cursor: string, users: [string, Customer][] }} */
   const saved = existsSync("copy.json") ? JSON.parse(readFileSync("copy.json", "utf8")) : { cursor: "", users: [] };
   const users = new Map(saved.users);
   for (let cursor = saved.cursor; ; ) {
-    /** @type {{ items: Customer[], next: string }} */
-    const page = await call(`/v1/changes?after=${cursor}`);
+    const page = await nextPage(cursor);
+    if (page === null) {
+      users.clear();
+      cursor = "";
+      continue;
+    }
     if (page.next === cursor) return;
     for (const customer of page.items.filter((item) => item.environment === "production")) {
+      if (customer.erased) {
+        for (const alias of customer.aliases) users.delete(alias);
+        continue;
+      }
       for (const alias of customer.aliases) {
         if (customer.version > (users.get(alias)?.version ?? 0)) users.set(alias, customer);
       }

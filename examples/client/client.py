@@ -39,16 +39,34 @@ def spend(user: str, amount: int, job_id: str) -> int | None:
         raise
 
 
+def next_page(cursor: str) -> Any:
+    """Returns None if the cursor has been pruned, or the server's database restored."""
+    try:
+        return call(f"/v1/changes?after={cursor}")
+    except HTTPError as error:
+        if error.code == 410:
+            return None
+        raise
+
+
 def follow() -> None:
     """Brings a copy in copy.db up to date. Run it in a loop."""
     db = sqlite3.connect("copy.db")
     db.execute("CREATE TABLE IF NOT EXISTS users (id TEXT PRIMARY KEY, version INTEGER, state TEXT)")
     db.execute("CREATE TABLE IF NOT EXISTS feed AS SELECT '' AS cursor")
     cursor = db.execute("SELECT cursor FROM feed").fetchone()[0]
-    while (page := call(f"/v1/changes?after={cursor}"))["next"] != cursor:
+    while (page := next_page(cursor)) is None or page["next"] != cursor:
+        if page is None:
+            # The new copy replaces the old in the commit of its first page.
+            db.execute("DELETE FROM users")
+            cursor = ""
+            continue
         cursor = page["next"]
         with db:
             for customer in (item for item in page["items"] if item["environment"] == "production"):
+                if customer.get("erased"):
+                    db.executemany("DELETE FROM users WHERE id = ?", [(alias,) for alias in customer["aliases"]])
+                    continue
                 db.executemany(
                     """INSERT INTO users VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE
                     SET version = excluded.version, state = excluded.state WHERE excluded.version > version""",

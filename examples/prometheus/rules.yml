@@ -30,6 +30,18 @@ groups:
         annotations:
           summary: Events keep failing
           next_step: Open Events in the dashboard, fix the cause and reprocess its group.
+      - alert: SteadycatWebhooksNotStored
+        expr: max(steadycat_alert_firing{alert="webhooks_not_stored"}) == 1
+        labels: { severity: page }
+        annotations:
+          summary: Webhooks are not being stored
+          next_step: Check the database's disk and load, within 80 minutes.
+      - alert: SteadycatClockWrong
+        expr: max(steadycat_alert_firing{alert="clock_wrong"}) == 1
+        labels: { severity: ticket }
+        annotations:
+          summary: A clock is wrong
+          next_step: Set the clock that the dashboard names.
       - alert: SteadycatWebhooksRejected
         expr: max(steadycat_alert_firing{alert="webhooks_rejected"}) == 1
         labels: { severity: page }

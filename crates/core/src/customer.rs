@@ -1,4 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +60,12 @@ impl Customer {
             }
         }
         changed
+    }
+
+    /// When a read that is stored `now` counts as asked: after any stored one that a wrong clock has dated ahead.
+    pub fn date_read(&self, asked_at: Time, now: Time) -> Time {
+        let latest = self.subscription_reads.values().chain(self.one_time_reads.values()).map(|it| it.asked_at).max();
+        latest.filter(|&latest| latest > now).map_or(asked_at, |latest| latest + Duration::from_millis(1))
     }
 
     /// The readings that would have listed a purchase of `holder`'s: those of ids known by then to be the same customer.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Environment, PurchaseKey, Reading, Store, Time, UserId, is_default};
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct EventId(pub String);
 

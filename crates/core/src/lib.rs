@@ -20,6 +20,7 @@ mod reading;
 mod recovery;
 mod send_result;
 mod sighting;
+mod skew;
 mod standing;
 mod store;
 mod temporary;
@@ -50,6 +51,7 @@ pub use recovery::{
     cases, is_trouble,
 };
 pub use send_result::SendResult;
+pub use skew::{SkewEstimate, TOLERATED_SKEW_MS};
 pub use standing::{Ending, Renewal, Standing};
 pub use store::{Environment, Store};
 pub use temporary::LONGEST_TEMPORARY_GRANT;

@@ -20,6 +20,9 @@ pub struct Transfer {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Custody {
     pub since: Time,
+    /// It decides between claims of one millisecond. The user's id must not, since an erasure replaces that.
+    #[serde(default)]
+    pub event: EventId,
     pub user: UserId,
 }
 
@@ -45,8 +48,8 @@ impl Trail {
 
     /// Follows the first transfer that takes the purchase from `holder`, who has it now. Returns whether there is one.
     pub fn follow(&mut self, purchase: &PurchaseKey, holder: &Customer) -> bool {
-        let Custody { since, user } = &self.custody;
-        let (event, from, to) = (EventId(String::new()), Vec::new(), user.clone());
+        let Custody { since, user, .. } = &self.custody;
+        let (event, from, to) = (EventId::default(), Vec::new(), user.clone());
         let earliest = Transfer { at: *since, event, from, to, store: None, environment: None };
         let next = holder.transfers.range(earliest..).find(|transfer| {
             transfer.fits(Some(&purchase.store), Some(purchase.environment))
@@ -59,7 +62,7 @@ impl Trail {
             self.followed.clear();
         }
         self.followed.insert(transfer.event.clone());
-        self.custody = Custody { since: transfer.at, user: transfer.to.clone() };
+        self.custody = Custody { since: transfer.at, event: transfer.event.clone(), user: transfer.to.clone() };
         true
     }
 }

@@ -1,11 +1,15 @@
 //! Random ids that take the place of an erased customer's, so that their purchases go on counting.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use crate::{Fact, FactKind, Identity, UserId};
+use crate::{Change, Fact, FactKind, Identity, Purchase, PurchaseEvent, Renewal, UserId};
 
 /// It is anonymous and sorts after RevenueCat's own, so a pseudonym is never preferred to a real id.
 const PREFIX: &str = "$RCAnonymousID:~erased-";
+
+/// An automatic renewal starts within this long of the end of the period before.
+const RENEWAL_GAP: Duration = Duration::from_hours(24);
 
 /// Ids, and what each becomes.
 #[derive(Debug, Clone, Default)]
@@ -43,7 +47,31 @@ impl Identity {
     }
 }
 
+impl PurchaseEvent {
+    /// A store tells of someone who subscribes again as it does of an automatic renewal. Only a subscription that was
+    /// not going to renew, and has been over for a while, tells them apart.
+    fn resubscribes(&self, purchase: &Purchase) -> bool {
+        let before = purchase.standing();
+        let was_given_up = before.renewal == Renewal::Off && !before.billing_issue;
+        self.key.is_same(&purchase.key)
+            && was_given_up
+            && before.terms.end.is_some_and(|end| end + RENEWAL_GAP < self.terms.start)
+    }
+}
+
 impl Fact {
+    /// Whether the customer, who has the purchases `held`, has bought or restored something by this.
+    pub fn is_own_act<'a>(&self, held: impl IntoIterator<Item = &'a Purchase>) -> bool {
+        match &self.kind {
+            FactKind::Purchase(event) if event.change == Change::Renewed => {
+                held.into_iter().any(|purchase| event.resubscribes(purchase))
+            }
+            FactKind::Purchase(event) => event.change.opens_period(),
+            FactKind::Transfer(_) => true,
+            _ => false,
+        }
+    }
+
     /// Every id in the fact.
     pub fn ids_mut(&mut self) -> Vec<&mut UserId> {
         let mut ids: Vec<_> = self.users.iter_mut().collect();

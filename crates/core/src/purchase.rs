@@ -109,7 +109,7 @@ impl Purchase {
 
     pub fn sighted(holder: &UserId, stamp: &ReadStamp, observed: &Observed) -> Self {
         // The API may not show a recent transfer yet, so that one still moves it.
-        let claim = Custody { since: stamp.at - API_LAG, user: holder.clone() };
+        let claim = Custody { since: stamp.at - API_LAG, event: stamp.id.clone(), user: holder.clone() };
         let sighting = Some(Box::new(Sighting { stamp: stamp.clone(), observed: observed.clone() }));
         Self { sighting, ..Self::blank(observed.key(), claim) }
     }

@@ -32,10 +32,10 @@ mod upkeep;
 mod wallets;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicI64, AtomicUsize};
 
 pub use apply::Imported;
-pub use clock::Clock;
+pub use clock::{Clock, Skew};
 pub use error::{Error, Result};
 pub use faces::{Jobs, Queries, Recovery, Upkeep, Wallets};
 pub use intake::{Delivery, Receipt, storable};
@@ -73,6 +73,8 @@ pub struct Engine {
     tail: Mutex<Tail>,
     /// How many facts the next transaction takes on. It shrinks to single out one that cannot be applied.
     batch_limit: AtomicUsize,
+    /// The latest version at the last look for a restore.
+    seen_version: AtomicI64,
 }
 
 impl Engine {
@@ -80,8 +82,11 @@ impl Engine {
     pub fn open(location: Location, own: Config, clock: Clock) -> Result<Self> {
         let database = Database::open(location)?;
         let settings = RwLock::new(Arc::new(database.snapshot(|db| Settings::provisional(db, &own))?));
-        let engine = Self { database, own, settings, clock, tail: Mutex::default(), batch_limit: usize::MAX.into() };
+        let (tail, seen_version) = Default::default();
+        let engine = Self { database, own, settings, clock, tail, batch_limit: usize::MAX.into(), seen_version };
+        engine.follow_database_clock()?;
         engine.check_project()?;
+        engine.upkeep().look_for_restore()?;
         engine.upkeep().upgrade()?;
         Ok(engine)
     }
@@ -101,6 +106,11 @@ impl Engine {
 
     pub fn copy_into(&self, target: Location, copied: impl FnMut(&str, usize)) -> Result<()> {
         Ok(self.database.copy_into(target, copied)?)
+    }
+
+    /// For a process that is about to end.
+    pub fn checkpoint(&self) -> Result<()> {
+        Ok(self.database.checkpoint()?)
     }
 
     /// Succeeds if the database answers.

@@ -84,7 +84,13 @@ impl ReadBack {
             let (started, result) = (tokio::time::Instant::now(), request().await);
             self.note_health(result.as_ref().err());
             match result {
-                Ok(page) => return self.heed_usage(domain, &page, known_limit).await.map(|()| page),
+                Ok(page) => {
+                    // A slow answer does not say when it was dated.
+                    if page.took < CLOCK_MARGIN {
+                        self.engine.note_revenuecat_time(Time::from_millis(page.date.as_millisecond()));
+                    }
+                    return self.heed_usage(domain, &page, known_limit).await.map(|()| page);
+                }
                 Err(ApiError::RateLimited { retry_after }) => {
                     self.pause(domain, retry_after).await?;
                     if attempt == ATTEMPTS {

@@ -8,6 +8,8 @@ use steadycat_core::{Drift, Fact, FactKind, Time, Unread, Urgency, UserId};
 use steadycat_engine::{Lane, ReadTask};
 use steadycat_revenuecat::api::{ApiError, Listing};
 use steadycat_revenuecat::objects::Named;
+use tokio::sync::Mutex;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Error, ReadBack, Result};
@@ -35,27 +37,39 @@ impl ReadBack {
     /// Reads until `stopping`. A read that is cut short falls due again.
     pub async fn run(&self, stopping: CancellationToken) {
         let sweep_from = self.engine.now() + SWEEP_DELAY;
-        let work = async |lane| {
+        // Each reader takes one customer at a time, so that none waits for another's timeout. Idle ones poll in turn.
+        let reader = async |lane, idle: &Mutex<()>| {
             loop {
                 let resting = lane == Lane::Sweep && (!self.sweep || self.engine.now() < sweep_from);
-                let pause = match if resting { Ok(false) } else { self.work(lane).await } {
-                    Ok(true) => continue,
-                    Ok(false) => IDLE_POLL,
+                match if resting { Ok(false) } else { self.work_on(lane, 1).await } {
+                    Ok(true) => {}
+                    Ok(false) => {
+                        let _turn = idle.lock().await;
+                        sleep(IDLE_POLL).await;
+                    }
                     Err(error) => {
                         tracing::error!(%error, "RevenueCat cannot be read for now");
-                        if matches!(error, Error::Api(_)) { PAUSE_AFTER_REJECTION } else { PAUSE_AFTER_ERROR }
+                        sleep(if matches!(error, Error::Api(_)) { PAUSE_AFTER_REJECTION } else { PAUSE_AFTER_ERROR })
+                            .await;
                     }
-                };
-                tokio::time::sleep(pause).await;
+                }
             }
         };
-        stopping.run_until_cancelled(async { tokio::join!(work(Lane::Events), work(Lane::Sweep)) }).await;
+        let readers = async |lane| {
+            let idle = Mutex::new(());
+            join_all((0..AT_ONCE).map(|_| reader(lane, &idle))).await
+        };
+        stopping.run_until_cancelled(async { tokio::join!(readers(Lane::Events), readers(Lane::Sweep)) }).await;
     }
 
     /// Does one round of a lane's work, and returns whether there was any.
     pub async fn work(&self, lane: Lane) -> Result<bool> {
+        self.work_on(lane, AT_ONCE).await
+    }
+
+    async fn work_on(&self, lane: Lane, customers: usize) -> Result<bool> {
         let enrolled = lane == Lane::Sweep && self.on_engine(|engine| engine.jobs().enrol()).await?;
-        let tasks = self.on_engine(move |engine| engine.jobs().claim_reads(lane, AT_ONCE)).await?;
+        let tasks = self.on_engine(move |engine| engine.jobs().claim_reads(lane, customers)).await?;
         let urgency = if lane == Lane::Events { Urgency::Event } else { Urgency::Sweep };
         for outcome in self.read_all(&tasks, urgency, true).await? {
             match outcome {

@@ -15,6 +15,7 @@ mod workers;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use steadycat_engine::Engine;
 use tokio::net::TcpListener;
@@ -25,6 +26,8 @@ use crate::app::{App, Applier, Credentials};
 use crate::http::listener;
 use crate::settings::{Settings, SettingsError};
 use crate::workers::Workers;
+
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(13);
 
 pub const WEBHOOKS_ONLY: &str = "Running on webhooks only: what a lost webhook or a silent login leaves wrong stays wrong. \
     Set STEADYCAT_REVENUECAT_API_KEY and STEADYCAT_REVENUECAT_PROJECT_ID to turn on read-back.";
@@ -69,6 +72,7 @@ impl Server {
             engine
                 .claim_project()
                 .and_then(|()| engine.upkeep().adopt_settings())
+                .and_then(|()| engine.upkeep().recover_from_restore())
                 .map_err(|cause| StartError::Database { location: opening.database.to_string(), cause })?;
             let engine = Arc::new(engine);
             let applier = Applier::spawn(engine.clone());
@@ -96,11 +100,23 @@ impl Server {
         &self.app.engine
     }
 
-    /// Stops accepting, finishes the requests under way, and applies what they stored.
+    /// Stops accepting, finishes the requests under way, and applies what they stored. What a database that does not
+    /// answer keeps from ending in time is left to the next start.
     pub async fn shutdown(self) {
         self.stopping.cancel();
         self.tasks.close();
-        self.tasks.wait().await;
-        app::off_thread(move || (self.applier.stop(), self.app.save_counts())).await.1.unwrap_or_default();
+        let finish = async {
+            self.tasks.wait().await;
+            app::off_thread(move || {
+                self.applier.stop();
+                // If these fail, nothing that was acknowledged is lost.
+                let engine = &self.app.engine;
+                let _ = (self.app.save_counts(), engine.upkeep().recover_from_restore(), engine.checkpoint());
+            })
+            .await;
+        };
+        if tokio::time::timeout(SHUTDOWN_LIMIT, finish).await.is_err() {
+            tracing::warn!("stopping with work unfinished");
+        }
     }
 }

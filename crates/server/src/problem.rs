@@ -54,6 +54,7 @@ pub(crate) enum ProblemKind {
     RevenuecatRateLimited,
     DatabaseUnavailable,
     QueueFull,
+    TooManyUploads,
 }
 
 impl ProblemKind {
@@ -99,6 +100,7 @@ impl ProblemKind {
             Self::RevenuecatUnavailable => (503, "RevenueCat is unavailable; try again"),
             Self::RevenuecatRateLimited => (503, "RevenueCat's rate limit is used up; try again"),
             Self::DatabaseUnavailable => (503, "The database is unavailable; try again"),
+            Self::TooManyUploads => (503, "Too many large bodies are arriving; try again"),
             Self::QueueFull => (503, "Too many requests are waiting for the database; try again"),
         }
     }

@@ -54,11 +54,16 @@ impl Compressed {
         Self([&[dictionary as u8][..], &frame.expect("any bytes can be compressed")].concat())
     }
 
+    /// `None` if it is damaged.
+    pub fn decompressed_bytes(&self) -> Option<usize> {
+        let size = zstd::zstd_safe::get_frame_content_size(self.0.get(1..)?).ok()??;
+        (size <= MAX_BYTES).then_some(size as usize)
+    }
+
     pub fn decompress(&self) -> Result<Vec<u8>> {
         let (&dictionary, frame) = self.0.split_first().ok_or(Error::Undecodable)?;
-        let size = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().filter(|&size| size <= MAX_BYTES);
         let decompress = |decompressors: &mut [Decompressor<'_>; 2]| {
-            decompressors.get_mut(usize::from(dictionary))?.decompress(frame, size? as usize).ok()
+            decompressors.get_mut(usize::from(dictionary))?.decompress(frame, self.decompressed_bytes()?).ok()
         };
         DECOMPRESSORS.with_borrow_mut(decompress).ok_or(Error::Undecodable)
     }

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use crate::driver::sqlite::Sqlite;
 use crate::driver::{Row, Value, values};
-use crate::{Database, Db, Error, Location, Lock, Result};
+use crate::restore::mark_as_copy;
+use crate::{Database, Db, Error, Location, Lock, ORIGIN, Result};
 
 const ROWS_AT_ONCE: usize = 2000;
 
@@ -19,7 +20,8 @@ impl Database {
     pub fn copy_to_file(&self, path: &Path) -> Result<()> {
         let name = path.to_str().ok_or_else(|| Error::Statement("the path is not valid UTF-8".into()))?;
         Sqlite::create(path)?;
-        self.read(|db| db.execute("VACUUM INTO $1", &values![name]))
+        self.read(|db| db.execute("VACUUM INTO $1", &values![name]))?;
+        mark_as_copy(path)
     }
 
     /// Copies one moment of this SQLite database into an empty one, whole or not at all. Tables are taken from the
@@ -41,7 +43,11 @@ impl Database {
                         return Err(Error::Statement(format!("the target is not empty: it has rows in {table}")));
                     }
                 }
-                tables.iter().try_for_each(|table| copy_table(source, target, table).map(|rows| copied(table, rows)))
+                tables
+                    .iter()
+                    .try_for_each(|table| copy_table(source, target, table).map(|rows| copied(table, rows)))?;
+                // This is a move, and no restore.
+                target.delete_value(ORIGIN)
             })
         })
     }

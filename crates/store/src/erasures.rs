@@ -33,10 +33,6 @@ impl Db {
         result
     }
 
-    pub fn has_erasures(&mut self) -> Result<bool> {
-        Ok(!self.query::<String>("SELECT key FROM steadycat.erasures LIMIT 1", &[])?.is_empty())
-    }
-
     pub fn erasures<'a>(&mut self, keys: impl IntoIterator<Item = &'a str>) -> Result<Vec<ErasureRow>> {
         self.query_keys("SELECT key, alias, erased_at, returned_at FROM steadycat.erasures WHERE key {keys}", keys)
     }
@@ -72,7 +68,15 @@ impl Db {
         self.delete_keys("DELETE FROM steadycat.contacts WHERE alias {keys}", aliases)
     }
 
-    pub fn delete_messages<'a>(&mut self, case_keys: impl IntoIterator<Item = &'a str>) -> Result<()> {
-        self.delete_keys("DELETE FROM steadycat.messages WHERE case_key {keys}", case_keys)
+    pub fn add_ids_in_bodies(&mut self, hashes: impl IntoIterator<Item = (i64, Seq)>) -> Result<()> {
+        self.insert(
+            "INSERT INTO steadycat.ids_in_bodies (hash, seq) {rows} ON CONFLICT DO NOTHING",
+            hashes.into_iter().map(|(hash, seq)| values![hash, seq]),
+        )
+    }
+
+    /// Forgets which bodies have these ids, and returns them.
+    pub fn take_bodies_with_ids(&mut self, hashes: impl IntoIterator<Item = i64>) -> Result<Vec<Seq>> {
+        self.query_keys("DELETE FROM steadycat.ids_in_bodies WHERE hash {keys} RETURNING seq", hashes)
     }
 }

@@ -10,6 +10,8 @@ row! {
         /// Empty if the outcome has none.
         pub reason: String,
         pub count: i64,
+        /// Those that have left `count` again.
+        pub reprocessed: i64,
     }
 }
 
@@ -17,13 +19,14 @@ impl Db {
     /// Adds each `count`, which may be negative.
     pub fn add_event_counts(&mut self, counts: &[EventCount]) -> Result<()> {
         self.insert(
-            "INSERT INTO steadycat.tallies AS t (type, outcome, reason, count) {rows}
-             ON CONFLICT (type, outcome, reason) DO UPDATE SET count = t.count + excluded.count",
-            counts.iter().map(|t| values![&t.type_name, &t.outcome, &t.reason, t.count]),
+            "INSERT INTO steadycat.tallies AS t (type, outcome, reason, count, reprocessed) {rows}
+             ON CONFLICT (type, outcome, reason)
+             DO UPDATE SET count = t.count + excluded.count, reprocessed = t.reprocessed + excluded.reprocessed",
+            counts.iter().map(|t| values![&t.type_name, &t.outcome, &t.reason, t.count, t.reprocessed]),
         )
     }
 
     pub fn event_counts(&mut self) -> Result<Vec<EventCount>> {
-        self.query("SELECT type, outcome, reason, count FROM steadycat.tallies WHERE count <> 0", &[])
+        self.query("SELECT type, outcome, reason, count, reprocessed FROM steadycat.tallies", &[])
     }
 }

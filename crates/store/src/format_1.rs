@@ -1,6 +1,7 @@
 //! Reads the tables that the migration from format 1 has set aside.
 
 use crate::driver::{row, values};
+use crate::log::rows_that_fit;
 use crate::{CustomerId, Db, EventKey, Result, Seq};
 
 row! {
@@ -107,11 +108,17 @@ impl Db {
     }
 
     pub fn old_facts_after(&mut self, after: Seq, limit: usize) -> Result<Vec<OldFact>> {
+        let sizes = self.query(
+            "SELECT CAST(length(fact) + coalesce((SELECT length(body) FROM steadycat.old_bodies b WHERE b.seq = f.seq), 0)
+                         AS BIGINT)
+             FROM steadycat.old_facts f WHERE seq > $1 ORDER BY seq LIMIT $2",
+            &values![after, limit],
+        )?;
         self.query(
             "SELECT seq, key, event_id, type, source, environment, received_at, fact,
                     (SELECT body FROM steadycat.old_bodies b WHERE b.seq = f.seq)
              FROM steadycat.old_facts f WHERE seq > $1 ORDER BY seq LIMIT $2",
-            &values![after, limit],
+            &values![after, rows_that_fit(&sizes)],
         )
     }
 

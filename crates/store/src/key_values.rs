@@ -1,9 +1,15 @@
 //! Single values that all processes share.
 
-use crate::driver::values;
+use crate::driver::{Dialect, values};
 use crate::{Db, Result};
 
 impl Db {
+    /// In milliseconds. SQLite has no clock of its own.
+    pub fn server_time(&mut self) -> Result<Option<i64>> {
+        const NOW: &str = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::BIGINT";
+        (self.driver().dialect() == Dialect::Postgres).then(|| self.number(NOW, &[])).transpose()
+    }
+
     /// Zero for a cursor that has never moved.
     pub fn cursor(&mut self, name: &str) -> Result<i64> {
         self.number("SELECT position FROM steadycat.positions WHERE name = $1", &values![name])

@@ -4,6 +4,8 @@ use crate::driver::{Columns, Dialect, FromRow, Value, integer_key, row, values};
 use crate::{Compressed, CustomerId, Db, Error, Result};
 
 const REWRITES: &str = "facts_rewritten";
+/// A page of the log ends once its facts and their bodies are this large.
+const PAGE_BYTES: i64 = 4 << 20;
 
 integer_key! {
     /// A fact's place in the log, from 1. It is also the order of arrival.
@@ -58,6 +60,18 @@ row! {
     }
 }
 
+pub struct Page {
+    pub rows: Vec<FactRow>,
+    /// Whether it ended at a limit, so that more may follow.
+    pub is_full: bool,
+}
+
+/// How many rows of these sizes go into a page. The first always does.
+pub(crate) fn rows_that_fit(sizes: &[i64]) -> usize {
+    let bytes_before = sizes.iter().scan(0, |sum, size| Some(std::mem::replace(sum, *sum + size)));
+    bytes_before.take_while(|&bytes| bytes < PAGE_BYTES).count()
+}
+
 macro_rules! select_facts {
     ($rest:literal) => {
         concat!("SELECT seq, event_id, type, source, environment, received_at, fact FROM steadycat.log ", $rest)
@@ -70,13 +84,19 @@ impl Db {
         self.number("SELECT max(seq) FROM steadycat.log", &[]).map(Seq)
     }
 
-    /// Each fact goes at the place that is given with it. Needs [`Lock::Log`](crate::Lock::Log).
-    pub fn append_facts<'a>(&mut self, facts: impl IntoIterator<Item = (Seq, &'a FactRow)>) -> Result<()> {
+    /// Each fact goes at the place that is given with it, with its body if it has one. Needs
+    /// [`Lock::Log`](crate::Lock::Log).
+    pub fn append_facts(&mut self, facts: &[(Seq, &FactRow, Option<&Compressed>)]) -> Result<()> {
         self.insert(
-            "INSERT INTO steadycat.log (seq, event_id, type, source, environment, received_at, fact) {rows}",
-            facts.into_iter().map(|(seq, f)| {
-                values![seq, &f.event_id, &f.type_name, &f.source, &f.environment, f.received_at, &f.fact]
+            "INSERT INTO steadycat.log (seq, event_id, type, source, environment, received_at, bytes, fact) {rows}",
+            facts.iter().map(|&(seq, f, body)| {
+                let bytes: usize = body.into_iter().chain([&f.fact]).filter_map(Compressed::decompressed_bytes).sum();
+                values![seq, &f.event_id, &f.type_name, &f.source, &f.environment, f.received_at, bytes, &f.fact]
             }),
+        )?;
+        self.insert(
+            "INSERT INTO steadycat.bodies (seq, body) {rows}",
+            facts.iter().filter_map(|&(seq, _, body)| Some(values![seq, body?])),
         )
     }
 
@@ -95,8 +115,12 @@ impl Db {
         )
     }
 
-    pub fn facts_after(&mut self, after: Seq, limit: usize) -> Result<Vec<FactRow>> {
-        self.query(select_facts!("WHERE seq > $1 ORDER BY seq LIMIT $2"), &values![after, limit])
+    pub fn facts_after(&mut self, after: Seq, limit: usize) -> Result<Page> {
+        let sizes =
+            self.query("SELECT bytes FROM steadycat.log WHERE seq > $1 ORDER BY seq LIMIT $2", &values![after, limit])?;
+        let count = rows_that_fit(&sizes);
+        let rows = self.query(select_facts!("WHERE seq > $1 ORDER BY seq LIMIT $2"), &values![after, count])?;
+        Ok(Page { rows, is_full: count == limit || count < sizes.len() })
     }
 
     pub fn facts(&mut self, seqs: impl IntoIterator<Item = Seq>) -> Result<Vec<FactRow>> {
@@ -116,13 +140,6 @@ impl Db {
         self.insert(
             "INSERT INTO steadycat.event_keys (key, seq) {rows} ON CONFLICT DO NOTHING",
             events.iter().map(|(key, seq)| values![key, *seq]),
-        )
-    }
-
-    pub fn add_bodies<'a>(&mut self, bodies: impl IntoIterator<Item = (Seq, &'a Compressed)>) -> Result<()> {
-        self.insert(
-            "INSERT INTO steadycat.bodies (seq, body) {rows}",
-            bodies.into_iter().map(|(seq, body)| values![seq, body]),
         )
     }
 

@@ -96,6 +96,12 @@ impl Database {
         &self.location
     }
 
+    /// Leaves all of a SQLite database in its one file, so that a plain copy of that is whole.
+    pub fn checkpoint(&self) -> Result<()> {
+        let Some((writer, _)) = &self.sqlite else { return Ok(()) };
+        writer.connection.lock().execute("PRAGMA wal_checkpoint(TRUNCATE)", &[])
+    }
+
     /// For statements that need not see the same moment as each other. `work` may run twice.
     pub fn read<T>(&self, mut work: impl FnMut(&mut Db) -> Result<T>) -> Result<T> {
         let mut slot = self.readers.get().map_err(|_| none_free())?;

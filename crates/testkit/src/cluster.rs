@@ -58,6 +58,12 @@ impl Cluster {
         run(self.pg_ctl().args(["-m", "immediate", "stop"]), "");
     }
 
+    /// Sends a signal, such as `STOP` or `CONT`, to the server and to each of its processes.
+    pub fn signal(&self, name: &str) {
+        let script = r#"pid=$(head -n 1 "$0/postmaster.pid"); kill -"$1" "$pid"; pkill -"$1" -P "$pid""#;
+        run(Command::new("sh").args(["-c", script]).arg(&self.folder).arg(name), "");
+    }
+
     pub fn resume(&self) {
         run(self.pg_ctl().arg("-l").arg(self.folder.join("log")).arg("start"), "");
     }
@@ -80,7 +86,7 @@ pub(crate) fn psql(url: &str, sql: &str) -> String {
     run(Command::new(program("psql")).args(["-XqAt", "-v", "ON_ERROR_STOP=1", url]), sql).trim().to_owned()
 }
 
-fn run(command: &mut Command, input: &str) -> String {
+pub(crate) fn run(command: &mut Command, input: &str) -> String {
     let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = child.unwrap_or_else(|error| panic!("{command:?}: {error}; is PostgreSQL installed?"));
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
@@ -90,7 +96,7 @@ fn run(command: &mut Command, input: &str) -> String {
 }
 
 /// Debian keeps the server's programs off the path.
-fn program(name: &str) -> PathBuf {
+pub(crate) fn program(name: &str) -> PathBuf {
     let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     versions
         .map(|version| version.path().join("bin").join(name))

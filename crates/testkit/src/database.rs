@@ -1,3 +1,5 @@
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -5,7 +7,7 @@ use rusqlite::types::Value;
 use steadycat_store::{Compressed, Dictionary};
 use tempfile::TempDir;
 
-use crate::cluster::{Cluster, psql};
+use crate::cluster::{Cluster, program, psql, run};
 
 /// One cluster serves all the tests of a process, each with a database of its own.
 static SHARED: LazyLock<Cluster> = LazyLock::new(|| Cluster::start("max_connections = 300"));
@@ -40,6 +42,24 @@ impl TestDatabase {
 
     pub fn is_sqlite(&self) -> bool {
         self.url.starts_with("sqlite://")
+    }
+
+    /// As a plain copy of the file, whose server must have stopped, or by `pg_dump`.
+    pub fn back_up(&self) -> PathBuf {
+        let backup = self.folder.path().join("backup");
+        match self.url.strip_prefix("sqlite://") {
+            Some(path) => _ = std::fs::copy(path, &backup).unwrap(),
+            None => _ = run(Command::new(program("pg_dump")).args(["-Fc", &self.url, "-f"]).arg(&backup), ""),
+        }
+        backup
+    }
+
+    /// In place.
+    pub fn restore(&self, backup: &Path) {
+        match self.url.strip_prefix("sqlite://") {
+            Some(path) => _ = std::fs::copy(backup, path).unwrap(),
+            None => _ = run(Command::new(program("pg_restore")).args(["--clean", "-d", &self.url]).arg(backup), ""),
+        }
     }
 
     pub fn bytes(&self) -> u64 {

@@ -19,7 +19,7 @@ use server::Server;
 use crate::SendResult;
 use crate::setup::{SetupError, invalid};
 
-const APPLE_PRIVATE_RELAY: &str = "privaterelay.appleid.com";
+const APPLE_PRIVATE_RELAYS: [&str; 2] = ["privaterelay.appleid.com", "private.icloud.com"];
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -56,7 +56,7 @@ impl Mailer {
         };
         match session::deliver(&self.server, &self.from.email, &email.to.0, &message).await {
             // Apple gives an unregistered sender the same 5.1.1 as a dead address.
-            SendResult::Unreachable { cause } if email.to.0.domain() == APPLE_PRIVATE_RELAY => {
+            SendResult::Unreachable { cause } if APPLE_PRIVATE_RELAYS.contains(&email.to.0.domain()) => {
                 SendResult::temporary(format!("{cause}: check that `from` is registered with Apple's private relay"))
             }
             outcome => outcome,

@@ -11,8 +11,26 @@ const BAD_RECIPIENT_STATUSES: [&str; 5] = ["5.1.1", "5.1.2", "5.1.3", "5.1.6", "
 /// For servers that give no enhanced status.
 const BAD_RECIPIENT_PHRASES: [&str; 5] =
     ["user unknown", "unknown user", "no such user", "no such mailbox", "unknown recipient"];
-/// Postfix reports a bad sender only after the recipient, and hosted relays only after the message.
-const OUR_FAULT_PHRASES: [&str; 6] = ["sender", "from address", "sendas", "relay", "authenticat", "verif"];
+/// Postfix reports a bad sender only after the recipient, and hosted relays only after the message. That is also when
+/// they tell of a missing permission, a paused account or a quota.
+const OUR_FAULT_PHRASES: [&str; 16] = [
+    "sender",
+    "from address",
+    "sendas",
+    "relay",
+    "authenticat",
+    "verif",
+    "access denied",
+    "not authorized",
+    "unauthorized",
+    "permission",
+    "sending paused",
+    "sending suspended",
+    "account is paused",
+    "sending limit",
+    "sending quota",
+    "configuration set",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum SmtpPhase {

@@ -92,6 +92,8 @@ async fn only_clear_evidence_blames_the_recipient() {
         (RefuseSender("530 5.7.0 Authentication required"), Temporary, "the sender"),
         (RefuseMessage("451 4.3.0 Try later"), Temporary, "451"),
         (RefuseMessage("554 Message rejected: Email address is not verified"), Temporary, "554"),
+        (RefuseMessage("554 Access denied: User `arn:aws:iam::1:user/a' is not authorized"), Temporary, "554"),
+        (RefuseMessage("554 Message rejected: Sending paused for this account"), Temporary, "554"),
         (RefuseMessage("554 5.2.252 SendAsDenied"), Temporary, "554"),
         (RefuseMessage("554 5.7.1 Looks like spam"), Rejected, "the message"),
         (RefuseMessage("552 5.3.4 Too big"), Rejected, "5.3.4"),
@@ -109,9 +111,10 @@ async fn only_clear_evidence_blames_the_recipient() {
 #[tokio::test]
 async fn apples_relay_refusing_our_sender_suppresses_nobody() {
     let (server, mailer) = connected().await;
-    server.faults.push(RefuseRecipient("550 5.1.1 bad mailbox name"));
-    let hidden = "x1@PrivateRelay.AppleID.com".parse().unwrap();
-    assert_outcome(&mailer.send(&Email::plain("1", &hidden, "Hi", "Hi"), NOW).await, Temporary, "private relay");
+    for hidden in ["x1@PrivateRelay.AppleID.com", "x1@private.icloud.com"].map(|address| address.parse().unwrap()) {
+        server.faults.push(RefuseRecipient("550 5.1.1 bad mailbox name"));
+        assert_outcome(&mailer.send(&Email::plain("1", &hidden, "Hi", "Hi"), NOW).await, Temporary, "private relay");
+    }
 }
 
 #[tokio::test]

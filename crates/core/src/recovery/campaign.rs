@@ -6,11 +6,22 @@ use jiff::civil;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::{Case, CaseKind, Stage};
+use super::{Case, CaseKind, Move, Stage};
 use crate::Time;
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr, strum::EnumString,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::EnumString,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -135,9 +146,24 @@ impl Campaign {
     }
 }
 
+/// How long after a restore it takes to have read every customer again.
+const CATCHING_UP: Duration = Duration::from_hours(72);
+
 impl Step {
     pub fn template(&self, case: &Case) -> String {
         self.template.clone().unwrap_or_else(|| format!("{}.{}", case.kind, case.stage))
+    }
+
+    /// Whether a server that heard of the case at once could have sent this before a restore, which lost the record of
+    /// that. A message in the app is shown once however often it is sent.
+    pub fn may_have_gone_before(&self, restored_at: Time, case: &Case) -> bool {
+        let reason = if self.stage == Some(Stage::Lapsed) { Move::Lapsed } else { Move::Opened };
+        let since = match case.transitions.iter().rfind(|transition| transition.reason == reason) {
+            // The reads that follow a restore find what was lost in it.
+            _ if case.found_by_read && case.opened_at() < restored_at + CATCHING_UP => case.period_start,
+            transition => transition.map_or(case.opened_at(), |transition| transition.at),
+        };
+        self.channel != Channel::InApp && since + self.after <= restored_at
     }
 
     /// Telling someone that their payment failed is not marketing, even once their access has ended.

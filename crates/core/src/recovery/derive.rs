@@ -160,6 +160,7 @@ impl Story<'_> {
             heard_at: heard.received_at.max(*at),
             heard_lapsed_at: None,
             live: !heard.imported,
+            found_by_read: matches!(heard.fact.kind, crate::FactKind::Read(_)),
             review_at: None,
         });
     }

@@ -185,7 +185,11 @@ impl<'a> Evidence<'a> {
 impl Period<'_> {
     /// Where the period stands by its own events, under the rules of state.
     pub fn standing(&self) -> Standing {
-        let claim = |heard: &Heard<'_>| Custody { since: heard.fact.time(), user: heard.fact.users[0].clone() };
+        let claim = |heard: &Heard<'_>| Custody {
+            since: heard.fact.time(),
+            event: heard.id.clone(),
+            user: heard.fact.users[0].clone(),
+        };
         let (first, event) = &self.events[0];
         let mut purchase = Purchase::first_seen(first.id, first.fact.at, claim(first), event);
         for (heard, event) in &self.events[1..] {

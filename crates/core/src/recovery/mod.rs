@@ -126,6 +126,9 @@ pub struct Case {
     pub heard_lapsed_at: Option<Time>,
     /// Whether we heard of it as it happened, and not from an import.
     pub live: bool,
+    /// Whether a read opened it, which does not say when the trouble began.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub found_by_read: bool,
     /// When the clock alone may next move it.
     pub review_at: Option<Time>,
 }

@@ -18,7 +18,11 @@ const LONGEST_READ_WAIT: Duration = Duration::from_mins(10);
 pub struct Circumstances {
     pub arm: Arm,
     pub due_at: Time,
+    /// What was sent between a backup and its restore is not on record.
+    pub may_have_gone: bool,
     pub is_paused: bool,
+    /// Whether its channel has as many sends under way as it may.
+    pub channel_is_busy: bool,
     /// Channels and templates come from a process's own file. One that lacks this step may lack those too.
     pub process_has_step: bool,
     /// `None` on a channel that does not interrupt.
@@ -74,6 +78,9 @@ impl Circumstances {
         if self.arm == Arm::Holdout {
             return Verdict::Skip("holdout".into());
         }
+        if self.may_have_gone {
+            return Verdict::Skip("maybe_sent_before_restore".into());
+        }
         if self.is_paused {
             return Verdict::Wait("paused", now + PAUSED_RECHECK);
         }
@@ -82,6 +89,12 @@ impl Circumstances {
         }
         if let Some(objection) = self.interruption.as_ref().and_then(|it| it.objection(policy, now)) {
             return objection;
+        }
+        if self.channel_is_busy {
+            return Verdict::Wait(
+                "channel_busy",
+                now + (now.since(self.due_at) / 4).clamp(EVENTS_RECHECK, SETTINGS_RECHECK),
+            );
         }
         if !self.is_fresh {
             // The longer that RevenueCat has been failing, the less often it is asked.
@@ -122,7 +135,7 @@ mod tests {
     #[test]
     fn each_objection_holds_a_message_back() {
         let policy = ContactPolicy { win_back_needs_consent: true, ..ContactPolicy::default() };
-        let cases: [(Edit, Verdict); 10] = [
+        let cases: [(Edit, Verdict); 12] = [
             (|_| {}, Verdict::Send),
             (|it| (it.arm, it.is_paused) = (Arm::Holdout, true), Verdict::Skip("holdout".into())),
             (|it| it.is_paused = true, Verdict::Wait("paused", noon() + PAUSED_RECHECK)),
@@ -131,6 +144,8 @@ mod tests {
             (|it| interruption(it).is_win_back = true, Verdict::Skip("no_consent".into())),
             (|it| interruption(it).marketing_consent = Some(false), Verdict::Send),
             (|it| interruption(it).last_contact = Some(noon()), Verdict::Wait("min_gap", noon() + policy.min_gap)),
+            (|it| it.may_have_gone = true, Verdict::Skip("maybe_sent_before_restore".into())),
+            (|it| it.channel_is_busy = true, Verdict::Wait("channel_busy", noon() + EVENTS_RECHECK)),
             (|it| it.is_fresh = false, Verdict::AwaitRead(noon() + SHORTEST_READ_WAIT)),
             (|it| it.has_unapplied_facts = true, Verdict::Wait("awaiting_events", noon() + EVENTS_RECHECK)),
         ];
@@ -138,7 +153,9 @@ mod tests {
             let mut circumstances = Circumstances {
                 arm: Arm::Treated,
                 due_at: noon(),
+                may_have_gone: false,
                 is_paused: false,
+                channel_is_busy: false,
                 process_has_step: true,
                 interruption: Some(Interruption {
                     suppression: None,

@@ -21,6 +21,7 @@ const BACKOFF: [Duration; 4] =
 /// Retries that are due, then new facts.
 pub(super) struct Batch {
     pub rows: Vec<FactRow>,
+    pub is_full: bool,
     pub retried: Vec<Seq>,
     earlier: HashMap<Seq, OutcomeRow>,
     applied: Seq,
@@ -46,8 +47,9 @@ impl Batch {
             db.due_jobs(queue::RETRY, 0, now.millis(), limit)?.iter().map(|job| Seq(job.subject)).collect_vec();
         let earlier = db.outcomes(retried.iter().copied())?.into_iter().map(|row| (row.seq, row)).collect();
         let mut rows = db.facts(retried.iter().copied())?;
-        rows.extend(db.facts_after(applied, limit - retried.len())?);
-        Ok(Self { rows, retried, earlier, applied, now })
+        let new = db.facts_after(applied, limit - retried.len())?;
+        rows.extend(new.rows);
+        Ok(Self { rows, is_full: new.is_full, retried, earlier, applied, now })
     }
 
     pub fn outcome_of_failure(&self, seq: Seq, cause: String) -> Outcome {
@@ -67,18 +69,13 @@ impl Batch {
 
     fn note(&self, row: &FactRow, effect: Effect, outcomes: &mut Outcomes) {
         let (Effect { mut outcome, resulting, flags, .. }, failures) = (effect, self.failed_attempts(row.seq));
-        match self.earlier.get(&row.seq).map(Outcome::of) {
-            None | Some(Outcome::Retried { .. }) => {}
-            Some(earlier) => {
-                outcomes.counts.count_fact(row, &earlier, -1);
-                // Seen again, any event would look stale beside what it has itself caused.
-                if earlier == Outcome::Processed && matches!(outcome, Outcome::Skipped(_)) {
-                    outcome = earlier;
-                }
-            }
+        let earlier = self.earlier.get(&row.seq).map(Outcome::of).filter(|it| !matches!(it, Outcome::Retried { .. }));
+        // Seen again, any event would look stale beside what it has itself caused.
+        if earlier == Some(Outcome::Processed) && matches!(outcome, Outcome::Skipped(_)) {
+            outcome = Outcome::Processed;
         }
         log(row, &outcome);
-        outcomes.counts.count_fact(row, &outcome, 1);
+        outcomes.counts.count_fact(row, earlier.as_ref(), &outcome);
         if let Some(Resulting::Read { drift, .. }) = &resulting {
             outcomes.counts.count_read(drift);
             outcomes.drifted.extend((!drift.is_empty()).then_some(row.seq));

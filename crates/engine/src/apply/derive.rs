@@ -221,7 +221,7 @@ impl Deriver<'_, '_> {
         key: &PurchaseKey,
         event: &PurchaseEvent,
     ) -> Result<Recorded> {
-        let claim = Custody { since: fact.time(), user: fact.users[0].clone() };
+        let claim = Custody { since: fact.time(), event: id.clone(), user: fact.users[0].clone() };
         if !event.terms.is_consumable() && !event.key.store.is_promotional() {
             self.update_transferor(&claim.user, claim.since, |customer| customer.record_purchase(&event.key, &claim))?;
         }

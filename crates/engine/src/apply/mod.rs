@@ -76,10 +76,10 @@ impl Engine {
     pub fn apply_batch(&self) -> Result<bool> {
         let largest = if self.settings.read().keeps_reports() { LARGEST_BATCH_WITH_WALLETS } else { LARGEST_BATCH };
         let limit = largest.min(self.batch_limit.load(Relaxed));
-        let mut taken = Vec::new();
+        let (mut taken, mut is_full) = (Vec::new(), false);
         let prepare = |db: &mut Db| {
             let batch = Batch::take(db, limit, self.now())?;
-            taken = batch.rows.iter().map(|row| row.seq).collect();
+            (taken, is_full) = (batch.rows.iter().map(|row| row.seq).collect(), batch.is_full);
             let mut state = self.working_set(db)?;
             let effects = apply(&mut state, &LoggedFact::decode_all(&batch.rows)?, &batch.retried)?;
             Ok((state.finish()?, batch.conclude(effects)))
@@ -89,7 +89,7 @@ impl Engine {
         match (catch_unwind(AssertUnwindSafe(update)).unwrap_or(Err(Error::Panicked)), taken.as_slice()) {
             (Ok(()), _) => {
                 self.batch_limit.store(limit * 2, Relaxed);
-                return Ok(taken.len() == limit);
+                return Ok(is_full);
             }
             (Err(error), _)
                 if error.is_outage() || matches!(error, Error::DamagedSettings { .. }) || taken.is_empty() =>

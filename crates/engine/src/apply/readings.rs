@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
-use steadycat_core::{Confirmation, Drift, Fact, FactKind, Time, UserId};
+use steadycat_core::{Confirmation, Customer, Drift, Fact, FactKind, Time, UserId};
 use steadycat_store::{ConfirmationRow, CustomerId};
 
 use super::apply;
@@ -64,7 +64,7 @@ impl Engine {
         let (readings, repeats) = self.database.update(
             |db| {
                 let mut state = self.working_set(db)?;
-                let readings = without_known_packs(&mut state, readings)?;
+                let readings = as_stored(&mut state, readings)?;
                 let candidates = find_repeats(&mut state, &readings)?;
                 apply_repeats(state, candidates).map(|applied| (readings, applied))
             },
@@ -96,15 +96,17 @@ fn drift_of(effect: Effect) -> Vec<Drift> {
     effect.resulting.map(Resulting::into_drift).unwrap_or_default()
 }
 
-fn without_known_packs(state: &mut WorkingSet<'_>, readings: &[Fact]) -> Result<Vec<Fact>> {
+/// Each is dated after its customer's earlier reads, and leaves out the packs that those have listed.
+fn as_stored(state: &mut WorkingSet<'_>, readings: &[Fact]) -> Result<Vec<Fact>> {
     state.load_users(readings.iter().map(|fact| &fact.users[0]))?;
     let mut readings = readings.to_vec();
     for fact in &mut readings {
         let id = state.find(&fact.users[0])?.filter(|&id| !state.is_damaged(id));
-        let known = id.map(|id| state.customer(id).map(|customer| customer.packs.clone())).transpose()?;
-        let read_at = fact.time();
+        let (now, read_at, unknown) = (state.now, fact.time(), Customer::default());
+        let customer = id.map(|id| state.customer(id)).transpose()?.unwrap_or(&unknown);
         if let FactKind::Read(reading) = &mut fact.kind {
-            known.unwrap_or_default().leave_out_known(reading, read_at);
+            reading.asked_at = customer.date_read(reading.asked_at, now);
+            customer.packs.leave_out_known(reading, read_at);
         }
     }
     Ok(readings)

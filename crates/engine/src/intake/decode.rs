@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use foldhash::HashSet;
 use itertools::Itertools;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -36,6 +37,14 @@ pub fn storable(name: &str) -> String {
     }
     let start: String = name.chars().filter(|c| !c.is_control()).take(32).collect();
     format!("{start}#{}", hex::encode(Sha256::digest(name)))
+}
+
+/// The ids in a body that its fact does not have, such as the buyer of a purchase that someone else has redeemed.
+pub(crate) fn other_ids(event: &Event<'_>, in_fact: &[UserId]) -> Vec<UserId> {
+    let single = ["app_user_id", "original_app_user_id"].into_iter().filter_map(|field| optional(event, field));
+    let lists = ["aliases", "transferred_from", "transferred_to", "redeemed_from", "redeemed_by"];
+    let known: HashSet<&str> = in_fact.iter().map(UserId::as_str).collect();
+    user_ids(single.chain(lists.into_iter().flat_map(|field| event.texts(field))).filter(|id| !known.contains(&**id)))
 }
 
 fn customer_ids(event: &Event<'_>) -> Vec<UserId> {
@@ -152,7 +161,7 @@ fn purchase(event: &Event<'_>, change: Change, environment: Environment) -> Resu
         end,
         grace_end: time("grace_period_expiration_at_ms")?,
         product: optional(event, "product_id").map(|id| storable(&id)),
-        next_product: optional(event, "new_product_id"),
+        next_product: optional(event, "new_product_id").map(|id| storable(&id)),
         entitlements: listed.unwrap_or_else(|| optional(event, "entitlement_id").into_iter().collect()),
         transaction: optional(event, "transaction_id").map(|id| storable(&id)),
         kind,
@@ -162,7 +171,9 @@ fn purchase(event: &Event<'_>, change: Change, environment: Environment) -> Resu
         key: PurchaseKey { environment, store, original_transaction },
         change,
         terms,
-        reason: optional(event, "cancel_reason").or_else(|| optional(event, "expiration_reason")),
+        reason: optional(event, "cancel_reason")
+            .or_else(|| optional(event, "expiration_reason"))
+            .map(|it| storable(&it)),
         price_usd_micros: price_usd_micros(event),
         quantity: event.get::<f64>("quantity", "a count").ok().flatten().map(|count| count as u32),
     })
@@ -195,7 +206,7 @@ fn currency(event: &Event<'_>) -> Result<FactKind, FieldError> {
     Ok(FactKind::Currency(CurrencyEvent {
         environment: environment(event, "purchase_environment"),
         transaction: optional(event, "virtual_currency_transaction_id").map(|id| storable(&id)),
-        source: optional(event, "source"),
+        source: optional(event, "source").map(|it| storable(&it)),
         adjustments: amounts.into_grouping_map().sum().into_iter().collect(),
     }))
 }

@@ -1,4 +1,4 @@
-use steadycat_core::{EventId, Fact, Time};
+use steadycat_core::{EventId, Fact, Time, UserId};
 use steadycat_revenuecat::webhook::{BodyError, Event};
 use steadycat_store::{Compressed, Dictionary, EventKey, FactRow, Seq};
 
@@ -15,6 +15,8 @@ pub struct Delivery {
     /// It has no place in the log yet.
     pub(crate) row: FactRow,
     pub(super) body: Option<Compressed>,
+    ids_in_fact: Vec<UserId>,
+    pub(super) ids_only_in_body: Vec<UserId>,
 }
 
 impl Delivery {
@@ -23,8 +25,9 @@ impl Delivery {
         let text = String::from_utf8_lossy(body);
         let event = Event::parse(&text)?;
         let (id, type_name) = (decode::storable(&event.id), decode::storable(&event.type_name));
-        let mut delivery = Self::new(id, type_name, source, &decode::fact(&event, received_at), received_at);
+        let mut delivery = Self::new(id, type_name, source, decode::fact(&event, received_at), received_at);
         delivery.body = Some(Compressed::new(Dictionary::Webhook, body));
+        delivery.ids_only_in_body = decode::other_ids(&event, &delivery.ids_in_fact);
         Ok(delivery)
     }
 
@@ -33,10 +36,15 @@ impl Delivery {
     }
 
     pub(crate) fn internal(type_name: &str, fact: &Fact, received_at: Time) -> Self {
-        Self::new(fresh_id(&type_name.to_lowercase()), type_name.into(), Source::Internal, fact, received_at)
+        Self::new(fresh_id(&type_name.to_lowercase()), type_name.into(), Source::Internal, fact.clone(), received_at)
     }
 
-    fn new(event_id: String, type_name: String, source: Source, fact: &Fact, received_at: Time) -> Self {
+    /// Every customer's id that it has.
+    pub(super) fn ids(&self) -> impl Iterator<Item = &UserId> {
+        self.ids_in_fact.iter().chain(&self.ids_only_in_body)
+    }
+
+    fn new(event_id: String, type_name: String, source: Source, mut fact: Fact, received_at: Time) -> Self {
         let key = event_key(&event_id);
         let row = FactRow {
             seq: Seq(0),
@@ -45,10 +53,17 @@ impl Delivery {
             source: <&str>::from(source).into(),
             environment: fact.environment().map(|environment| environment.to_string()),
             received_at: received_at.millis(),
-            fact: json::compress(fact),
+            fact: json::compress(&fact),
         };
-        Self { key, source, row, body: None }
+        let ids_in_fact = fact.ids_mut().into_iter().map(|id| id.clone()).collect();
+        Self { key, source, row, body: None, ids_in_fact, ids_only_in_body: Vec::new() }
     }
+}
+
+/// For a body that was stored by format 1.
+pub(crate) fn ids_only_in_body(body: &[u8], fact: &str) -> Vec<UserId> {
+    let in_fact = json::decode::<Fact>(fact).map_or(Vec::new(), |fact| fact.parties().flatten().cloned().collect());
+    Event::parse(&String::from_utf8_lossy(body)).map_or(Vec::new(), |event| decode::other_ids(&event, &in_fact))
 }
 
 /// Unique, and sorted by when it was made, which breaks ties that a coarser clock leaves.

@@ -11,8 +11,11 @@ use steadycat_store::{Compressed, Db, EventKey, Lock, Redelivery, Seq};
 
 pub use self::decode::storable;
 pub use self::delivery::Delivery;
+pub(crate) use self::delivery::ids_only_in_body;
 pub(crate) use self::tail::Tail;
 use crate::storage::event_counts::EventCounts;
+use crate::storage::hashes::user_hash;
+use crate::storage::log::BODIES_AT_ONCE;
 use crate::{Engine, Flag, Outcome, Result, Skip, Source};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,32 +66,38 @@ fn append(db: &mut Db, tail: &mut Tail, deliveries: &[Delivery]) -> Result<Vec<(
             }
         });
     }
-    db.append_facts(new.iter().map(|&(seq, delivery)| (seq, &delivery.row)))?;
-    db.add_bodies(new.iter().filter_map(|&(seq, delivery)| Some((seq, delivery.body.as_ref()?))))?;
-    let repeats = deliveries.iter().zip(&mut receipts);
+    db.append_facts(&new.iter().map(|&(seq, delivery)| (seq, &delivery.row, delivery.body.as_ref())).collect_vec())?;
+    let bodies = new.iter().filter(|(_, delivery)| delivery.body.is_some());
+    db.add_ids_in_bodies(bodies.flat_map(|&(seq, it)| it.ids_only_in_body.iter().map(move |id| (user_hash(id), seq))))?;
+    let repeats = deliveries.iter().map(|delivery| &**delivery).zip(&mut receipts);
     let repeats = repeats.filter(|(delivery, it)| it.1 == Receipt::Duplicate && delivery.source == Source::Webhook);
     record_redeliveries(db, repeats.collect())?;
     Ok(receipts)
 }
 
 /// Also tells apart, in their receipts, those whose body is not the first one.
-fn record_redeliveries(db: &mut Db, repeats: Vec<(&Delivery, &mut (Seq, Receipt))>) -> Result<()> {
-    let first_bodies: HashMap<_, _> = db.bodies(repeats.iter().map(|(_, it)| it.0).unique())?.into_iter().collect();
-    let (mut redeliveries, mut conflicts, mut counts) = (Vec::new(), Vec::new(), EventCounts::default());
-    for (delivery, (seq, receipt)) in repeats {
-        let differing_body = match first_bodies.get(seq).zip(delivery.body.as_ref()) {
-            Some((first, again)) => differing(first, again)?,
-            None => None,
-        };
-        if differing_body.is_some() {
-            *receipt = Receipt::ConflictingDuplicate;
-            conflicts.push((&delivery.key, Flag::ConflictingDuplicate.into()));
+fn record_redeliveries(db: &mut Db, mut repeats: Vec<(&Delivery, &mut (Seq, Receipt))>) -> Result<()> {
+    let (mut conflicts, mut ids, mut counts) = (Vec::new(), Vec::new(), EventCounts::default());
+    for repeats in repeats.chunks_mut(BODIES_AT_ONCE) {
+        let first_bodies: HashMap<_, _> = db.bodies(repeats.iter().map(|(_, it)| it.0).unique())?.into_iter().collect();
+        let mut redeliveries = Vec::new();
+        for &mut (delivery, &mut (seq, ref mut receipt)) in repeats {
+            let differing_body = match first_bodies.get(&seq).zip(delivery.body.as_ref()) {
+                Some((first, again)) => differing(first, again)?,
+                None => None,
+            };
+            if differing_body.is_some() {
+                *receipt = Receipt::ConflictingDuplicate;
+                conflicts.push((&delivery.key, Flag::ConflictingDuplicate.into()));
+                ids.extend(delivery.ids().map(|id| (user_hash(id), seq)));
+            }
+            redeliveries.push(Redelivery { seq, received_at: delivery.row.received_at, differing_body });
+            counts.count(&delivery.row.type_name, &Outcome::Skipped(Skip::DuplicateDelivery));
         }
-        redeliveries.push(Redelivery { seq: *seq, received_at: delivery.row.received_at, differing_body });
-        counts.count(&delivery.row.type_name, &Outcome::Skipped(Skip::DuplicateDelivery), 1);
+        db.add_redeliveries(&redeliveries)?;
     }
-    db.add_redeliveries(&redeliveries)?;
     db.add_flags(conflicts)?;
+    db.add_ids_in_bodies(ids)?;
     counts.save(db)
 }
 

@@ -2,66 +2,69 @@
 
 use std::borrow::Cow;
 
-use itertools::Itertools;
+use foldhash::HashMap;
 use steadycat_core::{Fact, FactKind, Renaming, UserId};
 use steadycat_store::{Db, ErasureRow};
 
 use super::Delivery;
-use crate::Result;
+use crate::records::Record;
 use crate::storage::erasures::erasures;
 use crate::storage::json;
+use crate::{Result, Source};
 
-/// A fact that names an erased id is stored under its pseudonym, with no body. Needs the log lock.
+/// A delivery that has an erased id loses its body, and its fact has the pseudonym. Needs the log lock.
 pub(super) fn screen<'a>(
     db: &mut Db,
     deliveries: &'a [Delivery],
     is_new: impl Fn(&Delivery) -> bool,
-) -> Result<Cow<'a, [Delivery]>> {
-    let mut screened = Cow::Borrowed(deliveries);
-    if !db.has_erasures()? {
-        return Ok(screened);
-    }
-    let mut facts: Vec<Fact> = deliveries.iter().map(|delivery| json::decompress(&delivery.row.fact)).try_collect()?;
-    let mut erased = erasures(db, facts.iter_mut().flat_map(Fact::ids_mut).map(|id| &*id))?;
-    if erased.is_empty() {
-        return Ok(screened);
-    }
-    for (index, mut fact) in facts.into_iter().enumerate().filter(|&(index, _)| is_new(&deliveries[index])) {
-        let (time, before) = (fact.time().millis(), fact.clone());
-        for user in &before.users {
-            if let Some(erasure) =
-                erased.get_mut(user).filter(|erasure| is_return(&before, deliveries[index].body.is_none(), erasure))
-            {
-                // The pseudonym becomes their alias, which gives them back all that they had paid for.
-                erasure.returned_at = Some(time);
-                fact.users.extend(UserId::new(&erasure.alias));
-                db.save_erasures(std::slice::from_ref(erasure))?;
-            }
+) -> Result<Vec<Cow<'a, Delivery>>> {
+    let mut erased = erasures(db, deliveries.iter().flat_map(Delivery::ids))?;
+    let screen = |delivery: &'a Delivery| {
+        if !delivery.ids().any(|id| erased.contains_key(id)) {
+            return Ok(Cow::Borrowed(delivery));
         }
-        let hidden = fact.ids_mut().into_iter().filter_map(|user| {
-            let erasure = erased.get(user).filter(|erasure| erasure.returned_at.is_none_or(|at| time < at))?;
-            Some((user.clone(), UserId::new(&erasure.alias)?))
-        });
-        let renaming = Renaming(hidden.collect());
+        let mut fact: Fact = json::decompress(&delivery.row.fact)?;
+        if is_new(delivery) {
+            welcome_back(db, &mut fact, delivery.source, &mut erased)?;
+        }
+        let pseudonym = |user: &UserId| {
+            let is_erased = |erasure: &&ErasureRow| erasure.returned_at.is_none_or(|at| fact.time().millis() < at);
+            Some((user.clone(), UserId::new(&erased.get(user).filter(is_erased)?.alias)?))
+        };
+        let renaming = Renaming(delivery.ids().filter_map(pseudonym).collect());
         renaming.apply(fact.ids_mut());
-        if fact != before {
-            let delivery = &mut screened.to_mut()[index];
-            delivery.row.fact = json::compress(&fact);
-            delivery.body = delivery.body.take().filter(|_| renaming.0.is_empty());
-        }
-    }
-    Ok(screened)
+
+        let mut screened = delivery.clone();
+        screened.row.fact = json::compress(&fact);
+        screened.body.take_if(|_| !renaming.0.is_empty());
+        Ok(Cow::Owned(screened))
+    };
+    deliveries.iter().map(screen).collect()
 }
 
-/// Whether they have become a customer again since the erasure, by a payment, a restore or a grant of credits.
-/// A fact of `ours` that only names someone opens their wallet.
-fn is_return(fact: &Fact, ours: bool, erasure: &ErasureRow) -> bool {
-    let gains = match &fact.kind {
-        FactKind::Purchase(event) => event.change.opens_period(),
-        FactKind::Transfer(_) => true,
-        FactKind::Identity => ours,
-        _ => false,
+/// The pseudonym of each who has become a customer again is made their alias, which gives them all that they paid for.
+fn welcome_back(db: &mut Db, fact: &mut Fact, source: Source, erased: &mut HashMap<UserId, ErasureRow>) -> Result<()> {
+    for user in fact.users.clone() {
+        if let Some(erasure) = erased.get_mut(&user)
+            && is_return(db, fact, source, erasure)?
+        {
+            erasure.returned_at = Some(fact.time().millis());
+            fact.users.extend(UserId::new(&erasure.alias));
+            db.save_erasures(std::slice::from_ref(erasure))?;
+        }
+    }
+    Ok(())
+}
+
+fn is_return(db: &mut Db, fact: &Fact, source: Source, erasure: &ErasureRow) -> Result<bool> {
+    let Some(at) = fact.at.filter(|at| erasure.returned_at.is_none_or(|returned_at| at.millis() < returned_at)) else {
+        return Ok(false);
     };
-    let is_later = |at: steadycat_core::Time| ours || at.millis() > erasure.erased_at;
-    gains && fact.at.is_some_and(is_later) && erasure.returned_at.is_none_or(|at| fact.time().millis() < at)
+    if source == Source::Internal {
+        // A fact of ours that only names someone opens their wallet for a grant.
+        return Ok(fact.kind == FactKind::Identity);
+    }
+    // A damaged record must not keep an event from being stored.
+    let record = db.customers_by_alias([erasure.alias.as_str()])?.pop().and_then(|(_, row)| Record::decode(row).ok());
+    Ok(at.millis() > erasure.erased_at && fact.is_own_act(record.iter().flat_map(Record::purchases)))
 }

@@ -6,6 +6,7 @@ mod prune;
 mod reads;
 mod republish;
 
+pub(crate) use self::outbox::restart_endpoints;
 pub use self::outbox::{DeadLetter, EndpointStatus, OutgoingChange, Replay};
 pub use self::reads::{Lane, ReadTask};
 pub(crate) use self::republish::request_republishing;

@@ -9,10 +9,10 @@ use steadycat_core::{Environment, SendResult, Time, UserId};
 use steadycat_store::{ChangeRow, CustomerId, Db, JobRow, Lock};
 
 use crate::queries::customers::views;
-use crate::queries::feed::states;
+use crate::queries::feed::{Position, states};
 use crate::records::Answer;
 use crate::storage::{json, queue};
-use crate::{Cursor, CustomerView, Error, Jobs, Result};
+use crate::{CustomerView, Error, Jobs, Result};
 
 /// Longer than a send can take. After it, a change whose process died is sent again.
 const LEASE: Duration = Duration::from_secs(45);
@@ -90,7 +90,9 @@ impl Jobs<'_> {
     pub fn register_endpoint(&self, endpoint: &str) -> Result<()> {
         self.database.write(Lock::Outbox, |db| match db.value(&cursor_name(endpoint))? {
             Some(_) => Ok(()),
-            None => db.last_change().map_err(Error::from).and_then(|last| save_cursor(db, endpoint, Cursor::at(last))),
+            None => {
+                db.last_change().map_err(Error::from).and_then(|last| save_cursor(db, endpoint, Position::at(last)))
+            }
         })
     }
 
@@ -98,7 +100,7 @@ impl Jobs<'_> {
     pub fn claim_changes(&self, endpoint: &str, limit: usize) -> Result<Option<Vec<OutgoingChange>>> {
         let (queue, now) = (queue::endpoint(endpoint), self.now());
         let has_work = |db: &mut Db| {
-            let is_behind = stored_cursor(db, endpoint)? != Cursor::at(db.last_change()?);
+            let is_behind = stored_cursor(db, endpoint)? != Position::at(db.last_change()?);
             Result::<_>::Ok(is_behind || db.count_due_jobs(&queue, 0, now.millis(), 1)? > 0)
         };
         if !self.database.snapshot(has_work)? {
@@ -167,7 +169,7 @@ impl Jobs<'_> {
     pub fn replay(&self, endpoint: &str, replay: Replay) -> Result<()> {
         self.database.write(Lock::Outbox, |db| match replay {
             Replay::DeadLetters => Ok(db.revive_dead_jobs(&queue::endpoint(endpoint), self.now().millis())?),
-            Replay::Everyone => Cursor::everyone(db).and_then(|cursor| save_cursor(db, endpoint, cursor)),
+            Replay::Everyone => Position::everyone(db).and_then(|cursor| save_cursor(db, endpoint, cursor)),
         })
     }
 
@@ -205,7 +207,7 @@ impl Jobs<'_> {
 fn take_changes(db: &mut Db, endpoint: &str, limit: usize, now: Time) -> Result<Vec<ChangeRow>> {
     const LOOK_AHEAD: usize = 8;
     let mut cursor = stored_cursor(db, endpoint)?;
-    let is_walking = cursor != Cursor::at(cursor.position);
+    let is_walking = cursor != Position::at(cursor.position);
     let mut changes = cursor.advance(db, if is_walking { limit } else { limit * LOOK_AHEAD })?;
     let mut last_published = HashMap::default();
     for row in db.versions(changes.iter().map(|row| row.customer).unique())? {
@@ -222,7 +224,7 @@ fn take_changes(db: &mut Db, endpoint: &str, limit: usize, now: Time) -> Result<
     });
     if !is_walking && changes.len() > limit {
         changes.truncate(limit);
-        cursor = Cursor::at(changes[limit - 1].position);
+        cursor = Position::at(changes[limit - 1].position);
     }
     save_cursor(db, endpoint, cursor).map(|()| changes)
 }
@@ -231,18 +233,24 @@ fn subject(job: &JobRow) -> (CustomerId, Environment) {
     (CustomerId(job.subject >> 1), Environment::ALL[job.subject as usize & 1])
 }
 
+/// Has every endpoint sent every customer.
+pub(crate) fn restart_endpoints(db: &mut Db) -> Result<()> {
+    let everyone = Position::everyone(db)?;
+    Ok(db.set_values(&cursor_name(""), &everyone.to_string())?)
+}
+
 fn cursor_name(endpoint: &str) -> String {
     format!("endpoint_cursor:{endpoint}")
 }
 
 /// One that has fallen behind the pruning starts again from every customer.
-fn stored_cursor(db: &mut Db, endpoint: &str) -> Result<Cursor> {
+fn stored_cursor(db: &mut Db, endpoint: &str) -> Result<Position> {
     let name = cursor_name(endpoint);
-    let Some(text) = db.value(&name)? else { return Cursor::beginning(db) };
-    let cursor: Cursor = text.parse().map_err(|_| Error::DamagedValue { name })?;
-    if cursor.is_pruned(db)? { Cursor::everyone(db) } else { Ok(cursor) }
+    let Some(text) = db.value(&name)? else { return Position::beginning(db) };
+    let cursor: Position = text.parse().map_err(|_| Error::DamagedValue { name })?;
+    if cursor.is_pruned(db)? { Position::everyone(db) } else { Ok(cursor) }
 }
 
-fn save_cursor(db: &mut Db, endpoint: &str, cursor: Cursor) -> Result<()> {
+fn save_cursor(db: &mut Db, endpoint: &str, cursor: Position) -> Result<()> {
     Ok(db.set_value(&cursor_name(endpoint), &cursor.to_string())?)
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use itertools::Itertools;
-use steadycat_store::{Lock, Seq};
+use steadycat_store::{Db, Lock, Seq};
 
 use crate::queries::feed::PRUNED_THROUGH;
 use crate::storage::log::indexed_through;
@@ -14,9 +14,12 @@ const BODIES_AT_ONCE: usize = 500;
 const BODIES_PRUNED: &str = "bodies_pruned";
 
 impl Jobs<'_> {
-    /// Deletes a page of the changes that are older than `retention`. Returns whether there may be more.
+    /// Deletes a page of the changes that are older than `retention`, and such erased ids. Returns whether there may be more.
     pub fn prune_changes(&self, retention: Duration) -> Result<bool> {
         let cutoff = (self.now() - retention).millis();
+        if self.database.read(Db::oldest_tombstone_at)?.is_some_and(|at| at < cutoff) {
+            self.database.write(Lock::State, |db| db.delete_tombstones_before(cutoff))?;
+        }
         if self.database.read(|db| db.changes_after(0, 2))?.get(1).is_none_or(|second| second.at >= cutoff) {
             return Ok(false);
         }
@@ -39,7 +42,7 @@ impl Jobs<'_> {
         let before = (self.now() - retention).millis();
         self.database.write(Lock::State, |db| {
             let (pruned, indexed) = (Seq(db.cursor(BODIES_PRUNED)?), indexed_through(db)?);
-            let rows = db.facts_after(pruned, BODIES_AT_ONCE)?;
+            let rows = db.facts_after(pruned, BODIES_AT_ONCE)?.rows;
             let old = rows.iter().take_while(|row| row.seq <= indexed && row.received_at < before);
             let old = old.map(|row| row.seq).collect_vec();
             let Some(last) = old.last() else { return Ok(false) };

@@ -24,7 +24,8 @@ impl Backlog {
     pub(crate) fn read(db: &mut Db, environment: Environment, now: Time) -> Result<Self> {
         let (applied, indexed) = (applied_through(db)?, indexed_through(db)?);
         let mut waiting_after = |seq| {
-            db.facts_after(seq, 1).map(|rows| rows.first().map(|row| now.since(Time::from_millis(row.received_at))))
+            db.facts_after(seq, 1)
+                .map(|page| page.rows.first().map(|row| now.since(Time::from_millis(row.received_at))))
         };
         Ok(Self {
             oldest_queued: waiting_after(applied)?,

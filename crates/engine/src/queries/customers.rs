@@ -8,7 +8,7 @@ use steadycat_core::{Customer, Environment, Holdings, Time, UserId};
 use steadycat_store::{CustomerId, CustomerRow};
 
 use crate::ledger::{Account, entries};
-use crate::records::{Record, WorkingSet};
+use crate::records::{Record, Tombstone, WorkingSet};
 use crate::settings::Settings;
 use crate::{Error, LedgerEntry, Queries, Result};
 
@@ -26,6 +26,8 @@ pub struct CustomerView {
     pub version: i64,
     pub holdings: Holdings,
     pub balances: BTreeMap<String, i64>,
+    /// Only in the feed, which then has nothing but the ids.
+    pub erased: bool,
 }
 
 impl CustomerView {
@@ -37,11 +39,26 @@ impl CustomerView {
             version: record.version(environment),
             holdings: record.holdings(environment, &settings.config.policy, now),
             balances: settings.with_zeros(record.balances(environment, now)?),
+            erased: false,
         })
     }
 
+    fn of_erased(Tombstone { version, aliases }: &Tombstone, environment: Environment, settings: &Settings) -> Self {
+        let (mut customer, holdings) = (Customer::default(), Holdings::default());
+        customer.identity.link(aliases, Time::EPOCH);
+        Self {
+            customer,
+            environment,
+            version: *version,
+            holdings,
+            balances: settings.with_zeros(BTreeMap::new()),
+            erased: true,
+        }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
-        self.holdings.entitlements.is_empty()
+        !self.erased
+            && self.holdings.entitlements.is_empty()
             && self.holdings.subscriptions.is_empty()
             && self.balances.values().all(|&balance| balance == 0)
     }
@@ -108,9 +125,11 @@ pub(crate) fn views(
     wanted: &[(CustomerId, Environment)],
 ) -> Result<Vec<Option<CustomerView>>> {
     state.load_records(wanted.iter().map(|&(id, _)| id))?;
+    let tombstones = state.tombstones(wanted.iter().map(|&(id, _)| id).filter(|&id| !state.is_sound(id)).collect())?;
     let mut view_if_sound = |id, environment| match state.is_sound(id).then(|| view(state, id, environment)) {
+        None => Ok(tombstones.get(&id).map(|it| CustomerView::of_erased(it, environment, &state.settings))),
         Some(Err(Error::DamagedState)) => Ok(None),
-        view => view.transpose(),
+        Some(view) => view.map(Some),
     };
     wanted.iter().map(|&(id, environment)| view_if_sound(id, environment)).collect()
 }

@@ -11,7 +11,7 @@ use crate::storage::json;
 use crate::storage::log::{LoggedFact, find_event};
 use crate::{Flag, Outcome, Queries, Result, Resulting, storable};
 
-const REDELIVERIES_SHOWN: usize = 50;
+const REDELIVERIES_SHOWN: usize = 20;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct EventRecord {

@@ -4,21 +4,31 @@ use std::fmt;
 use std::str::FromStr;
 
 use itertools::Itertools;
-use steadycat_core::Environment;
+use steadycat_core::{Environment, Time};
 use steadycat_store::{ChangeRow, CustomerId, Db};
 
 use super::customers::views;
 use crate::records::WorkingSet;
+use crate::storage::counter::{LAST_VERSION, version_at};
 use crate::storage::json;
+use crate::storage::restores::RESTORED_VERSION;
 use crate::{CustomerView, Queries, Result};
 
 pub(crate) const PRUNED_THROUGH: &str = "changes_pruned_through";
 /// A page whose changes are all too minor to publish is followed by the next, up to this many.
 const MAX_PAGES_SKIPPED: usize = 50;
 
-/// A reader's place in the feed.
+/// What a reader who polls is given to come back with.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Cursor {
+    place: Position,
+    /// The latest version when it was given out, which tells if a restore has come since. Zero in those of format 1.
+    version: i64,
+}
+
+/// A place in the feed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Position {
     pub(crate) position: i64,
     /// Set while the reader is first being given every customer, which stands in for the changes up to `position`.
     walked_to: Option<CustomerId>,
@@ -36,12 +46,17 @@ pub enum BadCursor {
     Unknown,
     #[error("changes after this cursor have been pruned; start again without one, which lists every customer")]
     Pruned,
+    #[error("the database has been restored since; start again without a cursor, which lists every customer")]
+    Restored {
+        /// The cursor's version, if the cursor is the first sign of that restore.
+        unnoticed: Option<i64>,
+    },
 }
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.position)?;
-        self.walked_to.map_or(Ok(()), |customer| write!(f, ".{}", customer.0))
+        write!(f, "{}", self.place)?;
+        if self.version > 0 { write!(f, "_{}", self.version) } else { Ok(()) }
     }
 }
 
@@ -49,7 +64,26 @@ impl FromStr for Cursor {
     type Err = BadCursor;
 
     fn from_str(text: &str) -> Result<Self, BadCursor> {
-        let number = |text: &str| text.parse().ok().filter(|number: &i64| *number >= 0).ok_or(BadCursor::Unknown);
+        let (place, version) = text.split_once('_').unwrap_or((text, "0"));
+        Ok(Self { place: place.parse()?, version: number(version)? })
+    }
+}
+
+fn number(text: &str) -> Result<i64, BadCursor> {
+    text.parse().ok().filter(|number| *number >= 0).ok_or(BadCursor::Unknown)
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.position)?;
+        self.walked_to.map_or(Ok(()), |customer| write!(f, ".{}", customer.0))
+    }
+}
+
+impl FromStr for Position {
+    type Err = BadCursor;
+
+    fn from_str(text: &str) -> Result<Self, BadCursor> {
         match text.split_once('.') {
             None => Ok(Self { position: number(text)?, walked_to: None }),
             Some((position, customer)) => {
@@ -63,26 +97,48 @@ impl Queries<'_> {
     /// Without a cursor it starts from the beginning. The reader has caught up when the cursor stays put.
     pub fn changes(&self, after: Option<Cursor>, limit: usize) -> Result<Result<FeedPage, BadCursor>> {
         self.inspect(|state| {
-            let mut cursor = match after {
-                Some(cursor) if cursor.position > state.db.last_change()? => return Ok(Err(BadCursor::Unknown)),
-                Some(cursor) if cursor.is_pruned(state.db)? => return Ok(Err(BadCursor::Pruned)),
-                Some(cursor) => cursor,
-                None => Cursor::beginning(state.db)?,
-            };
+            if let Some(fault) = after.map(|cursor| cursor.fault(state.db, state.now)).transpose()?.flatten() {
+                return Ok(Err(fault));
+            }
+            let mut place = after.map_or_else(|| Position::beginning(state.db), |cursor| Ok(cursor.place))?;
+            let mut items = Vec::new();
             for _ in 0..MAX_PAGES_SKIPPED {
-                let before = cursor;
-                let subjects = cursor.advance(state.db, limit)?;
-                let items = states(state, &subjects)?;
-                if !items.is_empty() || cursor == before {
-                    return Ok(Ok(FeedPage { items: items.into_iter().map(|(_, view)| view).collect(), next: cursor }));
+                let before = place;
+                let subjects = place.advance(state.db, limit)?;
+                items = states(state, &subjects)?;
+                if !items.is_empty() || place == before {
+                    break;
                 }
             }
-            Ok(Ok(FeedPage { items: Vec::new(), next: cursor }))
+            let moved = Cursor { place, version: state.db.cursor(LAST_VERSION)? };
+            let next = after.filter(|cursor| cursor.place == place).unwrap_or(moved);
+            Ok(Ok(FeedPage { items: items.into_iter().map(|(_, view)| view).collect(), next }))
         })
     }
 }
 
 impl Cursor {
+    fn fault(self, db: &mut Db, now: Time) -> Result<Option<BadCursor>> {
+        let (Self { place, version }, last_version) = (self, db.cursor(LAST_VERSION)?);
+        if version > last_version.max(version_at(now)) {
+            return Ok(Some(BadCursor::Unknown));
+        }
+        if version < db.cursor(RESTORED_VERSION)? {
+            return Ok(Some(BadCursor::Restored { unnoticed: None }));
+        }
+        if place.is_pruned(db)? {
+            return Ok(Some(BadCursor::Pruned));
+        }
+        // After a restore its position is missing, and later on it is that of a newer change.
+        let change = db.changes_after(place.position - 1, 1)?.pop().filter(|row| row.position == place.position);
+        let is_lost = version > last_version
+            || place.position > db.last_change()?
+            || change.is_some_and(|change| change.version > Some(version));
+        Ok(is_lost.then_some(BadCursor::Restored { unnoticed: Some(version) }))
+    }
+}
+
+impl Position {
     /// The first change if none has been pruned, and otherwise a walk over every customer.
     pub(crate) fn beginning(db: &mut Db) -> Result<Self> {
         if db.cursor(PRUNED_THROUGH)? == 0 { Ok(Self::at(0)) } else { Self::everyone(db) }
@@ -107,7 +163,7 @@ impl Cursor {
             self.position = rows.last().map_or(self.position, |last| last.position);
             return Ok(rows);
         };
-        let customers = db.customer_ids_after(after, limit.div_ceil(2))?;
+        let customers = db.feed_subjects_after(after, limit.div_ceil(2))?;
         self.walked_to = customers.last().copied();
         let change = |(customer, environment): (CustomerId, Environment)| {
             let (minor, environment) = (environment == Environment::Sandbox, environment.to_string());

@@ -39,7 +39,7 @@ impl Queries<'_> {
     pub fn status(&self) -> Result<Status> {
         self.database.snapshot(|db| {
             let mut status = Status { flagged: db.count_flags()?.into_iter().collect(), ..Status::default() };
-            for EventCount { outcome, reason, count, .. } in db.event_counts()? {
+            for EventCount { outcome, reason, count, .. } in db.event_counts()?.into_iter().filter(|it| it.count != 0) {
                 match outcome.as_str() {
                     "processed" => status.processed += count,
                     "retried" => status.retried += count,

@@ -7,6 +7,7 @@ mod purchases;
 mod read_plans;
 mod record;
 mod reports;
+mod tombstones;
 mod withheld;
 mod writes;
 
@@ -23,6 +24,7 @@ pub(crate) use self::part::{Part, State, Wallet};
 pub(crate) use self::read_plans::{ReadPlans, ReadSubject};
 pub(crate) use self::record::{Importance, Record};
 pub(crate) use self::reports::Circle;
+pub(crate) use self::tombstones::Tombstone;
 pub(crate) use self::withheld::{count_withheld, is_unmapped};
 pub(crate) use self::writes::Writes;
 use crate::settings::Settings;
@@ -367,7 +369,7 @@ impl<'db> WorkingSet<'db> {
     fn take_writes(&mut self) -> Result<Writes> {
         let (mut writes, records) = (std::mem::take(&mut self.writes), std::mem::take(&mut self.records));
         let has_news = records.values().any(|record| record.has_news());
-        let version = if has_news { writes.counters.next_version(self.db)? } else { 0 };
+        let version = if has_news { writes.counters.next_version(self.db, self.now)? } else { 0 };
         writes.now = self.now.millis();
         for record in records.into_values().sorted_unstable_by_key(|record| record.id) {
             record.finish(version, &self.settings, self.now, &mut writes)?;

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use steadycat_core::{Environment, Time, UserId};
-use steadycat_store::{ArchiveRow, ChangeRow, CustomerId, CustomerRow, Db, LedgerRow, PartId, Seq, TransactionRow};
+use steadycat_store::{
+    ArchiveRow, ChangeRow, CustomerId, CustomerRow, Db, LedgerRow, PartId, Seq, TombstoneRow, TransactionRow,
+};
 
 use super::part::Part;
 use super::read_plans::ReadPlans;
@@ -28,6 +30,7 @@ pub(crate) struct Writes {
     pub merges: Vec<(CustomerId, CustomerId)>,
     /// With the new version.
     pub(super) changes: Vec<(CustomerId, Environment, i64)>,
+    pub(super) tombstones: Vec<TombstoneRow>,
     pub(super) now: i64,
     wake_times: BTreeMap<CustomerId, Time>,
     pub(super) reviews: BTreeSet<CustomerId>,
@@ -62,6 +65,7 @@ impl Writes {
         db.save_transactions(&self.transactions)?;
         self.withheld.save(db)?;
 
+        db.add_tombstones(&self.tombstones)?;
         if !self.changes.is_empty() {
             let change = |(position, (customer, environment, version)): (i64, (_, Environment, _))| {
                 let (environment, version) = (environment.to_string(), Some(version));

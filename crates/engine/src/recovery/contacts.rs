@@ -12,7 +12,7 @@ use steadycat_store::{ContactRow, Db, Lock};
 use super::CustomerCases;
 use crate::storage::erasures::erasures;
 use crate::storage::json;
-use crate::storage::log::indexed_through;
+use crate::storage::log::{BODIES_AT_ONCE, indexed_through};
 use crate::{Recovery, Result, SuppressionKey};
 
 const ATTRIBUTES: [&str; 4] = ["$email", "$displayName", "$apnsTokens", "$fcmTokens"];
@@ -139,8 +139,10 @@ impl CustomerCases {
         let (indexed, mut stored) = (indexed_through(db)?, Stored::load(db, self.identity.aliases())?);
         let generated_at: foldhash::HashMap<_, _> =
             self.events.iter().copied().filter(|&(seq, _)| seq > indexed).collect();
-        for (seq, body) in db.bodies(generated_at.keys().copied())? {
-            stored.take_attributes(&body.decompress()?, generated_at[&seq]);
+        for seqs in &generated_at.keys().copied().chunks(BODIES_AT_ONCE) {
+            for (seq, body) in db.bodies(seqs)? {
+                stored.take_attributes(&body.decompress()?, generated_at[&seq]);
+            }
         }
         Ok(stored.contact())
     }

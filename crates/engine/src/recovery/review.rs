@@ -14,7 +14,8 @@ use super::{
     Switches, message_id,
 };
 use crate::records::WorkingSet;
-use crate::storage::log::{LoggedFact, unapplied};
+use crate::storage::log::{LoggedFact, applied_through, awaiting_retry};
+use crate::storage::restores::restored_at;
 use crate::storage::{key_values, queue};
 use crate::{Config, Error, Recovery, Result, Suppressible};
 
@@ -62,8 +63,9 @@ impl Recovery<'_> {
         let prepare = |db: &mut Db| {
             let (ids, is_paused) = (choose(db)?, key_values::read::<Switches>(db, SWITCHES)?.paused);
             let (state, (writes, reviewed, next_at, contact, awaiting)) = (self.working_set(db)?, Default::default());
-            let own = &self.own;
-            Review { state, own, reach, is_fresh, is_paused, writes, reviewed, next_at, contact, awaiting }.run(&ids)
+            let (own, restored_at) = (&self.own, restored_at(state.db)?);
+            Review { state, own, reach, is_fresh, is_paused, restored_at, writes, reviewed, next_at, contact, awaiting }
+                .run(&ids)
         };
         self.database.update(prepare, |db, (writes, reviewed)| writes.save(db).map(|()| reviewed))
     }
@@ -75,6 +77,7 @@ struct Review<'a> {
     reach: &'a dyn Reach,
     is_fresh: bool,
     is_paused: bool,
+    restored_at: Option<Time>,
     writes: CaseWrites,
     reviewed: Reviewed,
     /// These two are of the customer at hand.
@@ -214,7 +217,9 @@ impl Review<'_> {
         let circumstances = Circumstances {
             arm: record.arm,
             due_at: now,
+            may_have_gone: false,
             is_paused: self.is_paused,
+            channel_is_busy: self.reach.is_busy(Channel::Webhook),
             process_has_step: !self.own.local.without_file,
             interruption: None,
             is_fresh: true,
@@ -263,7 +268,9 @@ impl Review<'_> {
         let circumstances = Circumstances {
             arm: *arm,
             due_at,
+            may_have_gone: self.restored_at.is_some_and(|at| step.may_have_gone_before(at, case)),
             is_paused: self.is_paused,
+            channel_is_busy: self.reach.is_busy(step.channel),
             process_has_step: own_step.is_some_and(|own| own.template == step.template),
             interruption,
             is_fresh: self.is_fresh,
@@ -275,9 +282,11 @@ impl Review<'_> {
 
     fn has_unapplied_facts(&mut self, theirs: &CustomerCases) -> Result<bool> {
         if self.awaiting.is_none() {
-            let rows = unapplied(self.state.db, MOST_UNAPPLIED)?;
-            let facts = rows.iter().flat_map(LoggedFact::decode);
-            self.awaiting = Some(match rows.len() < MOST_UNAPPLIED {
+            let applied = applied_through(self.state.db)?;
+            let (new, retries) =
+                (self.state.db.facts_after(applied, MOST_UNAPPLIED)?, awaiting_retry(self.state.db, MOST_UNAPPLIED)?);
+            let facts = new.rows.iter().chain(&retries).flat_map(LoggedFact::decode);
+            self.awaiting = Some(match !new.is_full && retries.len() < MOST_UNAPPLIED {
                 true => {
                     Awaiting::These(facts.flat_map(|it| it.fact.parties().flatten().cloned().collect_vec()).collect())
                 }

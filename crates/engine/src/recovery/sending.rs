@@ -17,6 +17,11 @@ pub trait Reach {
         environment: Environment,
         contact: &Contact,
     ) -> Result<Recipient, &'static str>;
+
+    /// Whether it can take no more sends for now.
+    fn is_busy(&self, _: Channel) -> bool {
+        false
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -52,6 +57,12 @@ pub struct Dispatch {
     pub(super) message: Message,
 }
 
+impl Dispatch {
+    pub fn channel(&self) -> Channel {
+        self.message.channel
+    }
+}
+
 impl Recovery<'_> {
     pub fn record_sent(&self, dispatch: &Dispatch, result: &SendResult) -> Result<()> {
         let (now, Dispatch { case_id, case, message, recipient, .. }) = (self.now(), dispatch);
@@ -59,12 +70,9 @@ impl Recovery<'_> {
         let settled = Message { status, reason: result.cause().map(Into::into), at: now + wait, ..message.clone() };
         self.database.write(Lock::State, |db| {
             let before: Vec<_> = db.messages([case_id.as_str()])?.into_iter().map(Message::of).try_collect()?;
-            // The rows are gone if the customer was erased meanwhile.
-            if !before.is_empty() {
-                let mut writes = CaseWrites::default();
-                writes.add_messages(case_id, case, &before, &[settled], now);
-                writes.save(db)?;
-            }
+            let mut writes = CaseWrites::default();
+            writes.add_messages(case_id, case, &before, &[settled], now);
+            writes.save(db)?;
             if let (SendResult::Unreachable { .. }, Some(key)) = (result, recipient.suppression_key()) {
                 db.suppress([key.0.as_str()], "unreachable", now.millis())?;
             }

@@ -1,12 +1,13 @@
 //! Numbers that are handed out under the state lock, and never twice.
 
+use steadycat_core::Time;
 use steadycat_store::{CustomerId, Db};
 
 use crate::Result;
 
 const LAST_CUSTOMER_ID: &str = "last_customer_id";
 const LAST_LEDGER_ID: &str = "last_ledger_id";
-const LAST_VERSION: &str = "last_version";
+pub(crate) const LAST_VERSION: &str = "last_version";
 
 /// What one transaction has taken so far.
 #[derive(Default)]
@@ -26,9 +27,10 @@ impl Counters {
     }
 
     /// It is above every earlier one, whoever's that was, so a customer's version grows through merges, transfers and
-    /// repairs alike.
-    pub fn next_version(&mut self, db: &mut Db) -> Result<i64> {
-        next(db, LAST_VERSION, &mut self.version)
+    /// repairs alike. It follows the clock, so that it is also above those that a restore has lost.
+    pub fn next_version(&mut self, db: &mut Db, now: Time) -> Result<i64> {
+        let next = next(db, LAST_VERSION, &mut self.version)?;
+        Ok(*self.version.insert(next.max(version_at(now))))
     }
 
     pub fn save(self, db: &mut Db) -> Result<()> {
@@ -39,6 +41,11 @@ impl Counters {
         }
         Ok(())
     }
+}
+
+/// A thousand to the millisecond, which stays below 2^53 for two centuries.
+pub(crate) fn version_at(time: Time) -> i64 {
+    time.millis() * 1000
 }
 
 fn next(db: &mut Db, name: &str, taken: &mut Option<i64>) -> Result<i64> {

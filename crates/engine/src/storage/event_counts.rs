@@ -14,34 +14,45 @@ pub(crate) const DRIFT: &str = "drift";
 
 /// Changes to the counts, gathered over one transaction.
 #[derive(Default)]
-pub(crate) struct EventCounts(BTreeMap<(&'static str, &'static str, &'static str), i64>);
+pub(crate) struct EventCounts(BTreeMap<(&'static str, &'static str, &'static str), Change>);
+
+#[derive(Default)]
+struct Change {
+    added: i64,
+    reprocessed: i64,
+}
 
 impl EventCounts {
-    pub fn count(&mut self, type_name: &str, outcome: &Outcome, change: i64) {
-        let type_name = type_label(type_name);
-        *self.0.entry((type_name, outcome.name(), outcome.reason().unwrap_or_default())).or_default() += change;
+    pub fn count(&mut self, type_name: &str, outcome: &Outcome) {
+        self.of(type_name, outcome).added += 1;
     }
 
-    /// Facts of our own making are not events.
-    pub fn count_fact(&mut self, row: &FactRow, outcome: &Outcome, change: i64) {
-        if Source::of(row) != Source::Internal {
-            self.count(&row.type_name, outcome, change);
+    /// Facts of our own making are not events. One that is reprocessed leaves its `earlier` outcome.
+    pub fn count_fact(&mut self, row: &FactRow, earlier: Option<&Outcome>, outcome: &Outcome) {
+        if Source::of(row) != Source::Internal && earlier != Some(outcome) {
+            earlier.inspect(|earlier| self.of(&row.type_name, earlier).reprocessed += 1);
+            self.count(&row.type_name, outcome);
         }
     }
 
     pub fn count_read(&mut self, drift: &[Drift]) {
         for key in drift.iter().map(|drift| ("", DRIFT, drift.kind.into())).chain([("", READ, "")]) {
-            *self.0.entry(key).or_default() += 1;
+            self.0.entry(key).or_default().added += 1;
         }
     }
 
     pub fn save(self, db: &mut Db) -> Result<()> {
-        let rows = self.0.into_iter().map(|((type_name, outcome, reason), count)| EventCount {
+        let rows = self.0.into_iter().map(|((type_name, outcome, reason), change)| EventCount {
             type_name: type_name.into(),
             outcome: outcome.into(),
             reason: reason.into(),
-            count,
+            count: change.added - change.reprocessed,
+            reprocessed: change.reprocessed,
         });
         Ok(db.add_event_counts(&rows.collect::<Vec<_>>())?)
+    }
+
+    fn of(&mut self, type_name: &str, outcome: &Outcome) -> &mut Change {
+        self.0.entry((type_label(type_name), outcome.name(), outcome.reason().unwrap_or_default())).or_default()
     }
 }

@@ -2,12 +2,14 @@
 
 use foldhash::HashMap;
 use steadycat_core::{Confirmation, EventId, Fact, FactKind, Heard, Time, Trigger};
-use steadycat_store::{ConfirmationRow, Db, FactRow, Seq};
+use steadycat_store::{ConfirmationRow, Db, FactRow, Page, Seq};
 
 use super::hashes::event_key;
 use super::{json, queue};
 use crate::{Error, Result};
 
+/// Where they are not read by the page, since each may be a megabyte.
+pub(crate) const BODIES_AT_ONCE: usize = 16;
 pub(crate) const APPLIED: &str = "applied";
 /// Format 1 named it.
 pub(crate) const INDEXED: &str = "digested";
@@ -32,17 +34,16 @@ pub(crate) fn find_event(db: &mut Db, id: &EventId) -> Result<Option<Seq>> {
 }
 
 /// Up to `limit` of the facts after `seq` that have been applied.
-pub(crate) fn applied_after(db: &mut Db, seq: Seq, limit: usize) -> Result<Vec<FactRow>> {
+pub(crate) fn applied_after(db: &mut Db, seq: Seq, limit: usize) -> Result<Page> {
     let left = usize::try_from(applied_through(db)?.0 - seq.0).unwrap_or(0);
-    Ok(db.facts_after(seq, limit.min(left))?)
+    let page = db.facts_after(seq, limit.min(left))?;
+    Ok(Page { is_full: page.rows.len() < left && page.is_full, ..page })
 }
 
-/// Up to `limit` each of the new facts, and of those that are to be tried again.
-pub(crate) fn unapplied(db: &mut Db, limit: usize) -> Result<Vec<FactRow>> {
-    let (applied, retries) = (applied_through(db)?, db.due_jobs(queue::RETRY, 0, i64::MAX, limit)?);
-    let mut rows = db.facts_after(applied, limit)?;
-    rows.extend(db.facts(retries.iter().map(|job| Seq(job.subject)))?);
-    Ok(rows)
+/// The facts that are to be tried again.
+pub(crate) fn awaiting_retry(db: &mut Db, limit: usize) -> Result<Vec<FactRow>> {
+    let retries = db.due_jobs(queue::RETRY, 0, i64::MAX, limit)?;
+    Ok(db.facts(retries.iter().map(|job| Seq(job.subject)))?)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]

@@ -9,4 +9,5 @@ pub(crate) mod key_values;
 pub(crate) mod log;
 pub(crate) mod outcome;
 pub(crate) mod queue;
+pub(crate) mod restores;
 pub(crate) mod series;

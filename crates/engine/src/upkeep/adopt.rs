@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use steadycat_core::{Campaign, CaseKind, Step, StepHistory, Time};
-use steadycat_store::{Db, Lock, Seq, SettingsRow};
+use steadycat_store::{Db, Lock, Page, Seq, SettingsRow};
 
 use super::upgrade::request_crediting;
 use crate::jobs::request_republishing;
@@ -35,7 +35,7 @@ impl Upkeep<'_> {
 
     /// Files the reports in a page of the applied facts. Returns whether more may be left.
     fn file_reports_after(&self, db: &mut Db, filed: &mut Seq) -> Result<bool> {
-        let rows = applied_after(db, *filed, FACTS_AT_ONCE)?;
+        let Page { rows, is_full } = applied_after(db, *filed, FACTS_AT_ONCE)?;
         // A damaged fact is left to `rebuild`.
         let mut facts: Vec<_> = rows.iter().flat_map(LoggedFact::decode).collect();
         facts.extend(LoggedFact::confirmations(db, &facts)?);
@@ -43,7 +43,7 @@ impl Upkeep<'_> {
         state.file_reports(&facts)?;
         state.save()?;
         *filed = rows.last().map_or(*filed, |last| last.seq);
-        Ok(rows.len() == FACTS_AT_ONCE)
+        Ok(is_full)
     }
 
     fn next_version(&self, db: &mut Db, settings: &Settings) -> Result<Option<Version>> {

@@ -1,7 +1,7 @@
-//! Erases a customer. Their bodies, contacts and messages are deleted, and their ids become random pseudonyms in facts
+//! Erases a customer. Their bodies and contacts are deleted, and their ids become random pseudonyms in facts
 //! and state alike. So every purchase still counts, and `rebuild` finds no difference.
 //!
-//! Only a hash of each id is kept, to recognise what arrives for them later.
+//! The feed has their ids until it is pruned. After that only a hash of each is kept, to recognise what arrives later.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +15,8 @@ use crate::ledger::{OPENING_PREFIX, opening_key};
 use crate::records::{ReadSubject, WorkingSet};
 use crate::recovery::CaseWrites;
 use crate::storage::erasures::{erasure_key, erasures};
-use crate::storage::log::{LoggedFact, unapplied};
+use crate::storage::hashes::user_hash;
+use crate::storage::log::{LoggedFact, applied_through, awaiting_retry};
 use crate::storage::{json, queue};
 use crate::{Result, Resulting, Upkeep};
 
@@ -31,9 +32,13 @@ impl Upkeep<'_> {
         let (id, was_erased) = (state.find(user)?, !erasures(state.db, [user])?.is_empty());
         let aliases = match id {
             Some(id) => state.customer(id)?.identity.aliases().clone(),
-            None if !was_erased && is_on_file(state.db, user)? => [user.clone()].into(),
-            None => return Ok(db.delete_contacts([user.as_str()]).map(|()| was_erased)?),
+            None => BTreeSet::from([user.clone()]),
         };
+        let bodies = state.db.take_bodies_with_ids(aliases.iter().map(user_hash))?;
+        state.db.delete_bodies(&bodies.iter().copied().unique().collect_vec())?;
+        if id.is_none() && (was_erased || (bodies.is_empty() && !is_on_file(state.db, user)?)) {
+            return Ok(db.delete_contacts([user.as_str()]).map(|()| was_erased)?);
+        }
         let renaming = Renaming::to_pseudonyms(&aliases, rand::random());
         let connected = Connected::with(&mut state, id)?;
         rename_in_log(state.db, connected.facts, &renaming)?;
@@ -44,10 +49,11 @@ impl Upkeep<'_> {
                 state.point_alias(new, Some(id));
             }
             state.db.redact_ledger(id, OPENING_PREFIX)?;
+            state.publish_erasure(aliases.iter().filter(|alias| !alias.is_pseudonym()).collect())?;
         }
         state.save()?;
 
-        CaseWrites::forget(db, &aliases)?;
+        CaseWrites::close_all(db, &aliases)?;
         db.delete_contacts(aliases.iter().map(UserId::as_str))?;
         let readers = aliases.iter().cloned().map(ReadSubject::Stranger).chain(id.map(ReadSubject::Customer));
         db.delete_jobs(queue::READ, readers.map(|subject| subject.key()))?;
@@ -73,7 +79,12 @@ fn is_on_file(db: &mut Db, user: &UserId) -> Result<bool> {
 fn rename_in_log(db: &mut Db, mut facts: BTreeMap<Seq, FactRow>, renaming: &Renaming) -> Result<()> {
     // Facts that were never applied are not indexed under anyone.
     let parked = db.facts_before(Seq(i64::MAX), EventFilter::Failed, usize::MAX)?;
-    facts.extend(unapplied(db, usize::MAX)?.into_iter().chain(parked).map(|row| (row.seq, row)));
+    facts.extend(awaiting_retry(db, usize::MAX)?.into_iter().chain(parked).map(|row| (row.seq, row)));
+    let mut after = applied_through(db)?;
+    while let rows @ [.., last] = db.facts_after(after, usize::MAX)?.rows.as_slice() {
+        facts.extend(rows.iter().map(|row| (row.seq, row.clone())));
+        after = last.seq;
+    }
 
     let mut theirs = Vec::new();
     for row in facts.values() {

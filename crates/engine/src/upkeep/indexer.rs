@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use itertools::Itertools;
 use steadycat_core::{Drift, DriftKind, Environment, Time};
-use steadycat_store::{Compressed, Db, Lock, OutcomeRow, Seq};
+use steadycat_store::{Compressed, Db, Lock, OutcomeRow, Page, Seq};
 
 use crate::recovery::Attributes;
 use crate::storage::hashes::short_hash;
@@ -52,7 +52,7 @@ impl Upkeep<'_> {
 
 fn next_entries(db: &mut Db) -> Result<Entries> {
     let indexed = indexed_through(db)?;
-    let rows = applied_after(db, indexed, PAGE)?;
+    let Page { rows, is_full } = applied_after(db, indexed, PAGE)?;
     let seqs = || rows.iter().map(|row| row.seq);
     let outcomes: HashMap<_, _> = db.outcomes(seqs())?.into_iter().map(|row| (row.seq, row)).collect();
     let bodies: HashMap<_, _> = db.bodies(seqs())?.into_iter().collect();
@@ -60,7 +60,7 @@ fn next_entries(db: &mut Db) -> Result<Entries> {
     let facts = rows.iter().flat_map(LoggedFact::decode).collect_vec();
 
     let (basis, through) = ((indexed, db.rewrites()?), seqs().next_back().unwrap_or(indexed));
-    let mut entries = Entries { basis, through, is_full_page: rows.len() == PAGE, ..Entries::default() };
+    let mut entries = Entries { basis, through, is_full_page: is_full, ..Entries::default() };
     for (logged, outcome) in facts.iter().filter_map(|logged| Some((logged, outcomes.get(&logged.seq)?))) {
         if logged.source != Source::Internal {
             count_event(&mut entries.counts, logged, outcome);

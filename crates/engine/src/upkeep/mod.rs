@@ -6,6 +6,7 @@ mod audit;
 mod erasure;
 mod indexer;
 mod rebuild;
+mod restore;
 mod upgrade;
 
 pub use self::alerts::{Alert, AlertKind, AlertNotice, Alerts, Volume};

@@ -10,7 +10,8 @@ use steadycat_core::{
 
 use crate::apply::mark_balances;
 use crate::ledger::{Account, BalanceRead, Crediting, Ledger, Made};
-use crate::{Result, Wallets};
+use crate::storage::erasures::erasures;
+use crate::{Error, Result, Wallets};
 
 #[derive(Debug, Clone)]
 pub struct Request {
@@ -54,11 +55,20 @@ fn transaction_id(alias: &UserId, idempotency_key: &str) -> String {
     format!("txn_{}", hex::encode(&digest[..16]))
 }
 
+impl Request {
+    fn transaction_id(&self) -> String {
+        transaction_id(&self.user, &self.idempotency_key)
+    }
+
+    fn is_grant(&self) -> bool {
+        self.adjustments.values().all(|&change| change > 0)
+    }
+}
+
 impl Wallets<'_> {
     /// Applies requests in currencies that are kept here, each whole or not at all, in one durable commit.
     pub fn transact(&self, requests: &[Request]) -> Result<Vec<Answer>> {
-        let gifts = requests.iter().filter(|request| request.adjustments.values().all(|&change| change > 0));
-        self.introduce(gifts.map(|request| &request.user))?;
+        self.introduce_for_grants(requests)?;
         self.update_ledger(|ledger| {
             let accounts = prepare(ledger, requests)?;
             requests.iter().zip(accounts).map(|(request, account)| make(ledger, request, account)).collect()
@@ -69,25 +79,42 @@ impl Wallets<'_> {
     pub fn earlier_answer(&self, request: &Request) -> Result<Option<Answer>> {
         self.inspect_ledger(|ledger| {
             let account = prepare(ledger, std::slice::from_ref(request))?[0];
-            account.map_or(Ok(None), |account| earlier(ledger, request, account))
+            earlier(ledger, request, account)
         })
     }
 
     /// Records a transaction that RevenueCat has made, and the balances that it answered with.
     pub fn record_remote(&self, request: &Request, balances: &Balances, asked_at: Time) -> Result<Answer> {
-        self.introduce([&request.user])?;
+        let mut holder = request.clone();
+        let erasure = self.database.read(|db| erasures(db, [&request.user]))?.into_values().next();
+        // A spend does not bring back someone who was erased.
+        if let Some(erasure) = erasure.filter(|erasure| erasure.returned_at.is_none() && !request.is_grant()) {
+            (holder.user, holder.reason) = (UserId::new(erasure.alias).ok_or(Error::DamagedState)?, None);
+        }
+        self.introduce([&holder.user])?;
         self.update_ledger(|ledger| {
-            prepare(ledger, std::slice::from_ref(request))?;
-            let account = ledger.account(&request.user, request.environment)?;
-            if let Some(answer) = earlier(ledger, request, account)? {
+            let known = prepare(ledger, std::slice::from_ref(request))?[0];
+            if let Some(answer) = earlier(ledger, request, known)? {
                 return Ok(answer);
             }
-            let key = transaction_id(&request.user, &request.idempotency_key);
+            let (account, key) = (ledger.account(&holder.user, request.environment)?, request.transaction_id());
             let transaction = Transaction::new(request.adjustments.clone(), balances.through.min(ledger.state.now));
-            post(ledger, account, &key, &transaction, request.reason.as_deref())?;
-            take_remote_answer(ledger, &request.user, (balances, asked_at), &key)?;
+            post(ledger, account, &key, &transaction, holder.reason.as_deref())?;
+            take_remote_answer(ledger, &holder.user, (balances, asked_at), &key)?;
             keep(ledger, &key, account, transaction).map(Ok)
         })
+    }
+
+    /// A repeat is no new grant, and so does not bring back someone who was erased.
+    fn introduce_for_grants(&self, requests: &[Request]) -> Result<()> {
+        let mut grants: BTreeMap<_, _> =
+            requests.iter().filter(|it| it.is_grant()).map(|it| (it.transaction_id(), &it.user)).collect();
+        if !grants.is_empty() {
+            for made in self.database.read(|db| db.transactions(grants.keys().map(String::as_str)))? {
+                grants.remove(&made.key);
+            }
+        }
+        self.introduce(grants.into_values())
     }
 
     pub fn transaction(&self, user: &UserId, key: &str) -> Result<Answer> {
@@ -157,25 +184,25 @@ fn prepare(ledger: &mut Ledger<'_, '_>, requests: &[Request]) -> Result<Vec<Opti
     for request in requests {
         let account =
             ledger.state.find(&request.user)?.map(|customer| Account { customer, environment: request.environment });
-        keys.extend(account.map_or(Ok(Vec::new()), |account| possible_ids(ledger, request, account))?);
+        keys.extend(possible_ids(ledger, request, account)?);
         accounts.push(account);
     }
     ledger.load_transactions(keys).map(|()| accounts)
 }
 
 fn make(ledger: &mut Ledger<'_, '_>, request: &Request, account: Option<Account>) -> Result<Answer> {
+    if let Some(answer) = earlier(ledger, request, account)? {
+        return Ok(answer);
+    }
     let Some(account) = account else {
         let refusal = check_adjustments(&BTreeMap::new(), &request.adjustments).err();
         return Ok(Err(refusal.map_or(Refusal::UnknownTransaction, Into::into)));
     };
-    if let Some(answer) = earlier(ledger, request, account)? {
-        return Ok(answer);
-    }
     ledger.expire(account)?;
     if let Err(refusal) = check_adjustments(&ledger.amounts(account)?, &request.adjustments) {
         return Ok(Err(refusal.into()));
     }
-    let key = transaction_id(&request.user, &request.idempotency_key);
+    let key = request.transaction_id();
     let mut transaction = Transaction::new(request.adjustments.clone(), next_moment(ledger, account)?);
     let open = ledger.open_allowances(account)?.into_keys().collect_vec();
     ledger.with_allowances(account, &open, |allowances| transaction.draw(allowances))?;
@@ -202,12 +229,14 @@ fn take_remote_answer(
     mark_balances(ledger.state, id, key)
 }
 
-fn possible_ids(ledger: &mut Ledger<'_, '_>, request: &Request, account: Account) -> Result<Vec<String>> {
+/// Someone who is unknown may have used the key before they were erased.
+fn possible_ids(ledger: &mut Ledger<'_, '_>, request: &Request, account: Option<Account>) -> Result<Vec<String>> {
+    let Some(account) = account else { return Ok(vec![request.transaction_id()]) };
     let aliases = ledger.state.customer(account.customer)?.identity.aliases();
     Ok(aliases.iter().map(|alias| transaction_id(alias, &request.idempotency_key)).collect())
 }
 
-fn earlier(ledger: &mut Ledger<'_, '_>, request: &Request, account: Account) -> Result<Option<Answer>> {
+fn earlier(ledger: &mut Ledger<'_, '_>, request: &Request, account: Option<Account>) -> Result<Option<Answer>> {
     let keys = possible_ids(ledger, request, account)?;
     let answers = keys.iter().filter_map(|key| {
         let stored = ledger.transaction(key)?;

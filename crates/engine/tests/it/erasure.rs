@@ -1,8 +1,12 @@
 use std::time::Duration;
 
+use itertools::Itertools;
+use rand::prelude::*;
 use steadycat_core::{Environment, UserId};
-use steadycat_engine::{AppContact, Config, OpeningBalance, Receipt, Repair, Suppressible};
+use steadycat_engine::{AppContact, Config, OpeningBalance, Receipt, Refusal, Repair, Suppressible};
+use steadycat_revenuecat::webhook::EventType;
 use steadycat_testkit::{DAY_MS, TestDatabase, Webhook, on_both_databases};
+use strum::VariantNames;
 
 use crate::harness::{Harness, START, credits, later, pack, purchase};
 
@@ -10,6 +14,9 @@ on_both_databases!(
     erasure_leaves_no_id_or_address_and_nothing_brings_them_back,
     erasure_costs_nobody_paid_access,
     erasure_covers_those_who_bought_nothing,
+    only_an_act_of_their_own_brings_them_back,
+    the_feed_has_the_erased_ids_until_it_is_pruned,
+    no_event_of_any_type_keeps_an_erased_id_or_changes_owner,
     neither_a_rebuild_nor_opening_balances_undo_an_erasure,
     pruning_bodies_changes_nothing_else,
 );
@@ -27,6 +34,12 @@ fn theirs(webhook: Webhook) -> Webhook {
 }
 
 impl Harness {
+    /// Until then the feed has the ids that were erased.
+    fn prune_feed(&self) {
+        self.set_clock(self.now().millis() + 1);
+        while self.jobs().prune_changes(Duration::ZERO).unwrap() {}
+    }
+
     pub fn index_all(&self) {
         while self.upkeep().index_events().unwrap() {}
     }
@@ -69,6 +82,7 @@ fn erasure_leaves_no_id_or_address_and_nothing_brings_them_back(database: &TestD
     harness.index_all();
     harness.assert_rebuilds_the_same();
 
+    harness.prune_feed();
     let left = database.dump();
     assert!(!left.contains("forget") && left.contains("bystander"), "{left}");
     assert!(ALIASES.iter().all(|alias| harness.view_of(alias, Environment::Production).is_none()));
@@ -93,12 +107,105 @@ fn erasure_costs_nobody_paid_access(database: &TestDatabase) {
 
     harness.set_clock(START + 31 * DAY_MS);
     harness.deliver([&Webhook::new("RENEWAL", "renewed", "renews", START + 30 * DAY_MS)]);
-    assert_eq!((harness.is_pro("renews"), harness.balance("renews")), (true, 100 + 50));
+    assert!(harness.is_pro("renews") && harness.view_of("renews", Environment::Production).is_none());
+    harness.adjust("renews", "gift", 1).unwrap();
+    assert_eq!((harness.is_pro("renews"), harness.balance("renews")), (true, 100 + 50 + 1));
     harness.assert_rebuilds_the_same();
 
     harness.upkeep().erase(&id("renews")).unwrap();
     assert!(harness.is_pro("renews") && harness.view_of("renews", Environment::Production).is_none());
     harness.assert_rebuilds_the_same();
+}
+
+fn only_an_act_of_their_own_brings_them_back(database: &TestDatabase) {
+    let harness = Harness::with_config(database, credits());
+    let day = |days: i64| START + days * DAY_MS;
+    let renewal = |user: &str, at| Webhook::new("RENEWAL", &format!("renewed-{user}"), user, at);
+    let users = ["renews", "recovers", "repeats", "resubscribes", "buys", "restores"];
+    let bought = users.map(|user| purchase(&format!("bought-{user}"), user));
+    harness.deliver(&bought);
+    harness.deliver([&later(&bought[1], "BILLING_ISSUE", day(0) + 1), &later(&bought[3], "CANCELLATION", day(0) + 1)]);
+    let granted = harness.adjust("repeats", "old", 5).unwrap();
+    users.iter().for_each(|user| assert!(harness.upkeep().erase(&id(user)).unwrap()));
+
+    harness.set_clock(day(40));
+    assert_eq!(harness.adjust("repeats", "old", 5), Ok(granted));
+    assert_eq!(harness.adjust("repeats", "old", 6), Err(Refusal::KeyReused));
+    harness.deliver([
+        &renewal("renews", day(30)),
+        &renewal("recovers", day(39)),
+        &renewal("resubscribes", day(39)),
+        &pack("pack", "buys", "2000").with("event_timestamp_ms", day(39)),
+        &Webhook::transfer("restored", "other", "restores", day(39)),
+    ]);
+    let is_known = |user| harness.view_of(user, Environment::Production).is_some();
+    assert_eq!(users.map(is_known), [false, false, false, true, true, true]);
+    assert_eq!(["renews", "recovers", "resubscribes"].map(|user| harness.is_pro(user)), [true; 3]);
+    harness.assert_rebuilds_the_same();
+}
+
+fn the_feed_has_the_erased_ids_until_it_is_pruned(database: &TestDatabase) {
+    let harness = Harness::new(database);
+    harness.deliver([&theirs(purchase("bought", ALIASES[0]))]);
+    harness.jobs().register_endpoint("app").unwrap();
+    let before = harness.queries().changes(None, 10).unwrap().unwrap();
+    harness.upkeep().erase(&id(ALIASES[0])).unwrap();
+
+    let polled = harness.queries().changes(Some(before.next), 10).unwrap().unwrap().items;
+    let pushed = harness.jobs().claim_changes("app", 10).unwrap().unwrap();
+    assert_eq!(pushed.into_iter().map(|change| change.view).collect::<Vec<_>>(), polled);
+    assert_eq!(polled.iter().map(|item| item.environment).collect::<Vec<_>>(), Environment::ALL);
+    for item in polled {
+        assert!(item.erased && item.version > before.items[0].version && item.holdings.entitlements.is_empty());
+        assert_eq!(*item.customer.identity.aliases(), ALIASES.map(id).into());
+    }
+    while harness.jobs().prune_changes(Duration::from_secs(1)).unwrap() {}
+    assert!(database.dump().contains("forget"));
+    harness.prune_feed();
+    assert!(!database.dump().contains("forget"));
+}
+
+/// Each customer's id is in one field of an event of each type. Someone else claims their purchase in the same moment.
+fn no_event_of_any_type_keeps_an_erased_id_or_changes_owner(database: &TestDatabase) {
+    const FIELDS: [&str; 7] = [
+        "app_user_id",
+        "original_app_user_id",
+        "aliases",
+        "transferred_from",
+        "transferred_to",
+        "redeemed_from",
+        "redeemed_by",
+    ];
+    let (harness, mut dice) = (Harness::with_config(database, credits()), StdRng::seed_from_u64(1));
+    let (mut users, mut before, mut after) = (Vec::new(), Vec::new(), Vec::new());
+    for (field, outcome) in FIELDS.into_iter().cartesian_product(["alias", "transfer", "redeemer_owns"]) {
+        let (user, rival) =
+            (format!("forget-{}", users.len()), format!("{}-{}", ["a", "z"][users.len() % 2], users.len()));
+        let address =
+            serde_json::json!({ "$email": { "value": format!("{user}@example.com"), "updated_at_ms": START } });
+        let shared = format!("shared-{}", users.len());
+        let claim =
+            |event: &str, user| purchase(&format!("{event}-{shared}"), user).with("original_transaction_id", &*shared);
+        before.push(claim("first", &user).with("transaction_id", &*shared).with("subscriber_attributes", address));
+        before.push(claim("second", &rival).with("transaction_id", &*shared));
+        for event_type in EventType::VARIANTS.iter().chain(&["NOT_YET_KNOWN"]) {
+            let other = format!("other-{}", before.len() + after.len());
+            let event = Webhook::new(event_type, &other, &other, START).with("redemption_outcome", outcome);
+            let event = event.with("redeemed_by", vec![&*other]).with("transferred_to", vec![&*other]);
+            let event = event.with("environment", *["PRODUCTION", "SANDBOX", "MARS"].choose(&mut dice).unwrap());
+            let event = if field.ends_with("id") { event.with(field, &*user) } else { event.with(field, vec![&*user]) };
+            if dice.random() { &mut before } else { &mut after }.push(event);
+        }
+        users.push(user);
+    }
+    harness.deliver(&before);
+    harness.index_all();
+    users.iter().for_each(|user| assert!(harness.upkeep().erase(&id(user)).unwrap()));
+    harness.deliver(after.iter().chain(&before));
+    harness.index_all();
+    harness.prune_feed();
+    harness.assert_rebuilds_the_same();
+    assert_eq!(database.dump().split('|').find(|cell| cell.contains("forget")), None);
 }
 
 fn erasure_covers_those_who_bought_nothing(database: &TestDatabase) {
@@ -128,6 +235,7 @@ fn neither_a_rebuild_nor_opening_balances_undo_an_erasure(database: &TestDatabas
     let erase_once = |_, _| assert!(harness.upkeep().erase(&user).unwrap());
     assert_eq!(harness.upkeep().rebuild(Repair::Yes, erase_once).unwrap().differences, 0);
     harness.wallets().open_balances(&opening).unwrap();
+    harness.prune_feed();
     assert!(!database.dump().contains("forget"));
     assert_eq!(database.sql("SELECT sum(amount) FROM ledger"), "7");
 }

@@ -99,7 +99,9 @@ fn a_pruned_cursor_is_refused_and_a_new_reader_gets_everyone(database: &TestData
     harness.set_clock(START + 2 * DAY_MS);
     while harness.jobs().prune_changes(Duration::from_hours(24)).unwrap() {}
     assert_eq!(harness.queries().changes(old.cursor, 10).unwrap(), Err(BadCursor::Pruned));
-    assert_eq!(harness.queries().changes("9999".parse().ok(), 10).unwrap(), Err(BadCursor::Unknown));
+    let fault = |cursor: &str| harness.queries().changes(cursor.parse().ok(), 10).unwrap().unwrap_err();
+    assert_eq!(fault("9999"), BadCursor::Restored { unnoticed: Some(0) });
+    assert_eq!(fault("7_9000000000000000"), BadCursor::Unknown);
 
     let mut new = Copy::default();
     assert_eq!(new.catch_up(&harness), 7);

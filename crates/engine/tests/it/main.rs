@@ -1,5 +1,6 @@
 mod alerts;
 mod cases;
+mod clocks;
 mod erasure;
 mod failures;
 mod feed;

@@ -5,7 +5,7 @@ use steadycat_engine::Lane;
 use steadycat_sandbox::{Action, Order, Route, Store, Target};
 use steadycat_testkit::{TestDatabase, on_both_databases};
 
-use crate::rig::{blocking, id, monthly};
+use crate::rig::{Rig, blocking, id, monthly};
 use crate::wallets::with_credits;
 
 on_both_databases!(async
@@ -92,5 +92,23 @@ async fn a_new_pack_stores_no_old_one_again(database: &TestDatabase) {
     assert!(last_read_bytes() * 5 < whole_list, "{} of {whole_list}", last_read_bytes());
     rig.act("A", Action::Refund(Target::product("coins_100")));
     assert_eq!(credits().await, 12_100);
+    rig.assert_rebuilds();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_read_that_a_wrong_clock_dated_ahead_does_not_outrank_later_ones() {
+    use steadycat_core::{Fact, FactKind, Lists, Reading, Trigger};
+    let database = TestDatabase::sqlite();
+    let rig = Rig::new(&database).await;
+    let (now, lists) = (rig.engine.now(), Lists::PURCHASES);
+    let (observed, balances, temporary, packs) = Default::default();
+    let asked_at = now + std::time::Duration::from_hours(24);
+    let nothing = Reading { trigger: Trigger::Sync, asked_at, lists, observed, balances, temporary, packs };
+    let fact = Fact { at: Some(now), users: vec![id("A")], kind: FactKind::Read(Box::new(nothing)) };
+    blocking(|| rig.engine.record_readings(&[fact])).unwrap();
+
+    rig.wait("10m");
+    rig.act("A", monthly());
+    assert_eq!(rig.synced("A").await, "subscribed");
     rig.assert_rebuilds();
 }

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use itertools::Itertools;
 use steadycat_engine::{Error, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
@@ -11,7 +12,8 @@ use crate::problem::{Problem, ProblemKind};
 
 /// How long a request may wait for the database. RevenueCat waits 60 seconds for us.
 pub(super) const DATABASE_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_BATCH: usize = 1024;
+/// A batch is copied on its way to the database, so it is a small part of what may be queued.
+const BATCHES_IN_QUEUE: usize = 8;
 
 /// A thread that takes whatever has queued up while it was busy. It never waits for a batch to fill, so a lone request
 /// is not delayed. The thread ends when the batcher is dropped.
@@ -22,7 +24,7 @@ pub(crate) struct Batcher<In, Out> {
 
 struct Waiter<Out> {
     reply: oneshot::Sender<Result<Out>>,
-    _room: OwnedSemaphorePermit,
+    room: OwnedSemaphorePermit,
 }
 
 impl<In: Send + 'static, Out: Send + 'static> Batcher<In, Out> {
@@ -35,8 +37,13 @@ impl<In: Send + 'static, Out: Send + 'static> Batcher<In, Out> {
         let (queue, jobs) = mpsc::channel::<(In, Waiter<Out>)>();
         let run = move || {
             while let Ok(first) = jobs.recv() {
+                let mut weight = 0;
+                let fits = |(_, waiter): &(In, Waiter<Out>)| {
+                    weight += waiter.room.num_permits();
+                    weight < capacity / BATCHES_IN_QUEUE
+                };
                 let (inputs, waiters): (Vec<_>, Vec<_>) =
-                    std::iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH).unzip();
+                    std::iter::once(first).chain(jobs.try_iter()).take_while_inclusive(fits).unzip();
                 let answers = match catch_unwind(AssertUnwindSafe(|| work(&inputs))).unwrap_or(Err(Error::Panicked)) {
                     Ok(outputs) => outputs.into_iter().map(Ok).collect::<Vec<_>>(),
                     Err(error) => waiters.iter().map(|_| Err(error.clone())).collect(),
@@ -55,7 +62,7 @@ impl<In: Send + 'static, Out: Send + 'static> Batcher<In, Out> {
         let weight = weight.try_into().unwrap_or(u32::MAX);
         let room = self.room.clone().try_acquire_many_owned(weight).map_err(|_| ProblemKind::QueueFull)?;
         let (reply, answer) = oneshot::channel();
-        self.queue.send((input, Waiter { reply, _room: room })).map_err(|_| ProblemKind::DatabaseUnavailable)?;
+        self.queue.send((input, Waiter { reply, room })).map_err(|_| ProblemKind::DatabaseUnavailable)?;
         match tokio::time::timeout(DATABASE_TIMEOUT, answer).await {
             Ok(Ok(answer)) => Ok(answer?),
             _ => Err(ProblemKind::DatabaseUnavailable.into()),

@@ -3,6 +3,7 @@
 mod applier;
 mod batcher;
 mod credentials;
+mod own_alerts;
 mod stats;
 mod throttle;
 
@@ -21,6 +22,7 @@ pub(crate) use self::applier::Applier;
 use self::applier::Waker;
 use self::batcher::{Batcher, DATABASE_TIMEOUT};
 pub(crate) use self::credentials::{Credentials, Role};
+use self::own_alerts::OwnAlerts;
 use self::stats::Stats;
 use self::throttle::Traffic;
 use crate::StartError;
@@ -33,7 +35,8 @@ const QUEUED_WEBHOOK_BYTES: usize = 32 * 1024 * 1024;
 const WEBHOOK_OVERHEAD_BYTES: usize = 2048;
 const QUEUED_READS: usize = 8192;
 const QUEUED_TRANSACTIONS: usize = 4096;
-const CONCURRENT_QUERIES: usize = 4;
+/// Of each kind: lookups, operators' queries and updates.
+const CONCURRENT_CALLS: usize = 3;
 
 pub(crate) struct App {
     pub engine: Arc<Engine>,
@@ -45,11 +48,13 @@ pub(crate) struct App {
     pub unsubscribe_key: UnsubscribeKey,
     pub operations: Operations,
     pub traffic: Traffic,
+    pub own_alerts: OwnAlerts,
     intake: Batcher<Delivery, Receipt>,
     checks: Batcher<UserId, StoredAnswer>,
     lookups: Batcher<UserId, Option<StoredCustomer>>,
     transactions: Batcher<Request, Result<Transacted, Refusal>>,
     stats: Stats,
+    lookup_turns: Arc<Semaphore>,
     queries: Arc<Semaphore>,
     updates: Arc<Semaphore>,
 }
@@ -85,7 +90,7 @@ impl App {
         let lookups = Batcher::spawn("lookups", QUEUED_READS, move |users| reading.queries().stored_customers(users));
         let transactions =
             Batcher::spawn("transactions", QUEUED_TRANSACTIONS, move |requests| spending.wallets().transact(requests));
-        let [queries, updates] = [CONCURRENT_QUERIES; 2].map(|turns| Arc::new(Semaphore::new(turns)));
+        let [lookup_turns, queries, updates] = [CONCURRENT_CALLS; 3].map(|turns| Arc::new(Semaphore::new(turns)));
         Ok(Arc::new(Self {
             engine,
             credentials,
@@ -97,10 +102,12 @@ impl App {
             operations: settings.operations.clone(),
             stats: Stats::default(),
             traffic: Traffic::default(),
+            own_alerts: OwnAlerts::default(),
             intake,
             checks,
             lookups,
             transactions,
+            lookup_turns,
             queries,
             updates,
         }))
@@ -122,7 +129,7 @@ impl App {
         let stored = self.checks.submit(user.clone(), 1).await?;
         match self.engine.queries().stored_access(&stored, &entitlement, environment) {
             Some(access) => Ok(access),
-            None => self.query(move |engine| engine.queries().judge_access(&user, &entitlement, environment)).await,
+            None => self.look_up(move |engine| engine.queries().judge_access(&user, &entitlement, environment)).await,
         }
     }
 
@@ -133,7 +140,7 @@ impl App {
         let Some(stored) = self.lookups.submit(user.clone(), 1).await? else { return Ok(None) };
         match self.engine.queries().quick_view(stored, environment)? {
             Some(view) => Ok(Some(view)),
-            None => self.query(move |engine| engine.queries().customer(&user, environment)).await,
+            None => self.look_up(move |engine| engine.queries().customer(&user, environment)).await,
         }
     }
 
@@ -143,7 +150,15 @@ impl App {
         self.transactions.submit(request, 1).await
     }
 
-    /// For calls too rare to be worth batching.
+    /// For the app's reads that are too rare to be worth batching, and for probes.
+    pub async fn look_up<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Engine) -> steadycat_engine::Result<T> + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.in_turn(&self.lookup_turns, work).await
+    }
+
+    /// For operators' reads. They queue apart, so that a slow report holds up nothing else.
     pub async fn query<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Engine) -> steadycat_engine::Result<T> + Send + 'static,
@@ -151,7 +166,7 @@ impl App {
         self.in_turn(&self.queries, work).await
     }
 
-    /// The same, for those that write. They queue apart, so that a long wait for a lock holds up no read.
+    /// For calls that write. They too queue apart, so that a long wait for a lock holds up no read.
     pub async fn update<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Engine) -> steadycat_engine::Result<T> + Send + 'static,

@@ -33,6 +33,10 @@ pub(crate) struct CustomerBody {
     /// Every purchase that gives or gave access, oldest period first.
     subscriptions: Vec<SubscriptionBody>,
     balances: BTreeMap<String, i64>,
+    /// Only in the feed, when these ids have been erased. Delete what you keep of them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    erased: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -76,6 +80,7 @@ impl From<CustomerView> for CustomerBody {
                 .collect(),
             subscriptions: holdings.subscriptions.into_iter().map(Into::into).collect(),
             balances: view.balances,
+            erased: view.erased,
         }
     }
 }

@@ -3,3 +3,4 @@
 pub(crate) mod auth;
 pub(crate) mod extract;
 pub(crate) mod listener;
+mod room;

@@ -24,7 +24,9 @@ pub(crate) async fn list_cases(
     Query(InEnvironment { environment }): Query<InEnvironment>,
 ) -> Result<Json<List<CaseBody>>, Problem> {
     let cases = app
-        .query(move |engine| UserId::new(id).map_or(Ok(Vec::new()), |user| engine.recovery().cases(&user, environment)))
+        .look_up(move |engine| {
+            UserId::new(id).map_or(Ok(Vec::new()), |user| engine.recovery().cases(&user, environment))
+        })
         .await?;
     Ok(Json(List { items: cases.into_iter().map(Into::into).collect(), next: None }))
 }
@@ -41,7 +43,7 @@ pub(crate) async fn list_messages(
     Query(InEnvironment { environment }): Query<InEnvironment>,
 ) -> Result<Json<List<InAppBody>>, Problem> {
     let messages = app
-        .query(move |engine| {
+        .look_up(move |engine| {
             UserId::new(id).map_or(Ok(Vec::new()), |user| engine.recovery().in_app_messages(&user, environment))
         })
         .await?;

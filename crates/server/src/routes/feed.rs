@@ -24,7 +24,11 @@ pub(crate) async fn list_changes(
     Query(query): Query<FeedQuery>,
 ) -> Result<Json<List<CustomerBody>>, Problem> {
     let after = query.after.filter(|cursor| !cursor.is_empty()).map(|cursor| cursor.parse()).transpose()?;
-    let page = app.query(move |engine| engine.queries().changes(after, page_size(query.limit))).await??;
+    let page = app.look_up(move |engine| engine.queries().changes(after, page_size(query.limit))).await?;
+    if let Err(BadCursor::Restored { unnoticed: Some(version) }) = page {
+        app.update(move |engine| engine.upkeep().recover_from_restore_since(version)).await?;
+    }
+    let page = page?;
     Ok(Json(List { items: page.items.into_iter().map(Into::into).collect(), next: Some(page.next.to_string()) }))
 }
 
@@ -82,7 +86,7 @@ fn require_endpoint(app: &App, name: &str) -> Result<(), ProblemKind> {
 
 impl From<BadCursor> for Problem {
     fn from(cursor: BadCursor) -> Self {
-        if cursor == BadCursor::Pruned { ProblemKind::CursorPruned } else { ProblemKind::InvalidParameter }
+        if cursor == BadCursor::Unknown { ProblemKind::InvalidParameter } else { ProblemKind::CursorPruned }
             .because(cursor)
     }
 }

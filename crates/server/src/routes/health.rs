@@ -15,5 +15,5 @@ pub(crate) async fn check_health() -> &'static str {
 /// Readiness
 #[utoipa::path(get, path = "/readyz", tag = "health", responses((status = OK, body = str, description = "The database answers")))]
 pub(crate) async fn check_readiness(State(app): State<Arc<App>>) -> Result<&'static str, Problem> {
-    app.query(Engine::ping).await.map(|()| "ok")
+    app.look_up(Engine::ping).await.map(|()| "ok")
 }

@@ -25,9 +25,10 @@ use crate::problem::Problem;
 )]
 pub(crate) async fn show_metrics(Admin(app): Admin) -> Result<impl IntoResponse, Problem> {
     let source = app.clone();
-    let text = app.query(move |_| {
+    let text = app.look_up(move |_| {
         let mut metrics = Metrics(Registry::with_prefix("steadycat"));
-        source.save_counts()?;
+        // What cannot be saved now is kept, and a full disk is when metrics matter most.
+        let _ = source.save_counts();
         for part in [Metrics::events, Metrics::queue, Metrics::read_back, Metrics::recovery, Metrics::alerts] {
             part(&mut metrics, &source)?;
         }
@@ -57,10 +58,13 @@ struct Latency(BTreeMap<String, i64>);
 impl Metrics {
     fn events(&mut self, app: &App) -> Result<()> {
         let (counts, status) = (app.engine.queries().event_counts()?, app.engine.queries().status()?);
-        let by_type = counts.iter().map(|it| (format!("{}/{}", it.type_name, it.outcome), it.count));
+        let by_type = counts.iter().map(|it| (format!("{}/{}", it.type_name, it.outcome), it.count + it.reprocessed));
         let by_type = by_type.into_grouping_map().sum().into_iter().sorted();
         self.family("events_total", "Events by type and outcome", &["type", "outcome"], by_type);
-        self.family("events_skipped_total", "Skipped events", &["reason"], status.skipped_by_reason);
+        let skipped =
+            counts.iter().filter(|it| it.outcome == "skipped").map(|it| (&it.reason, it.count + it.reprocessed));
+        let skipped = skipped.into_grouping_map().sum().into_iter().sorted();
+        self.family("events_skipped_total", "Skipped events", &["reason"], skipped);
         self.family("events_failed", "Events that are parked until reprocessed", &["reason"], status.failed_by_reason);
         self.single("event_retries_total", "Attempts that failed and were scheduled again", status.retried);
         self.single("queue_depth", "Events that are stored and not yet in the state", status.pending);
@@ -127,7 +131,7 @@ impl Metrics {
     }
 
     fn alerts(&mut self, app: &App) -> Result<()> {
-        let firing = app.engine.upkeep().alerts()?.firing;
+        let firing = app.alerts()?.firing;
         let state = |kind: &AlertKind| (kind.to_string(), i64::from(firing.iter().any(|alert| alert.kind == *kind)));
         self.family(
             "alert_firing",

@@ -33,10 +33,11 @@ pub(crate) async fn show_overview(
         Range::Month => (24, 30),
         Range::Quarter => (24, 90),
     };
+    let source = app.clone();
     let overview = move |engine: &Engine| {
         let history = |series| engine.history(series, Duration::from_hours(hours), steps);
         let (outcomes, latency) = (history(Series::Outcomes(environment))?, history(Series::Latency(environment))?);
-        let (backlog, firing) = (engine.queries().backlog(environment)?, engine.upkeep().alerts()?.firing);
+        let (backlog, firing) = (engine.queries().backlog(environment)?, source.alerts()?.firing);
         let volume = (environment == Environment::Production).then(|| engine.upkeep().volume()).transpose()?;
         let (state, sentence) = verdict(&firing, &backlog, volume, engine.now());
         let total = Interval::new(outcomes[0].0, &merged(&outcomes), &merged(&latency));
@@ -54,12 +55,14 @@ pub(crate) async fn show_overview(
     responses((status = OK, body = List<AlertBody>, description = "Alerts")),
 )]
 pub(crate) async fn list_alerts(Admin(app): Admin) -> Result<Json<List<AlertBody>>, Problem> {
-    let alerts = app.query(|engine| engine.upkeep().alerts()).await?;
+    let source = app.clone();
+    let alerts = app.query(move |_| source.alerts()).await?;
     Ok(Json(List { items: alerts.firing.into_iter().chain(alerts.resolved).map(Into::into).collect(), next: None }))
 }
 
 fn verdict(firing: &[Alert], backlog: &Backlog, volume: Option<Volume>, now: Time) -> (State, String) {
-    let stoppages = [AlertKind::QueueStuck, AlertKind::WebhooksRejected, AlertKind::VolumeDropped];
+    let stoppages =
+        [AlertKind::WebhooksNotStored, AlertKind::QueueStuck, AlertKind::WebhooksRejected, AlertKind::VolumeDropped];
     if let Some(alert) = firing.iter().find(|alert| stoppages.contains(&alert.kind)) {
         return (State::Stalled, format!("{}.", alert.kind.describe().0));
     }

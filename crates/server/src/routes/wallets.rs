@@ -50,7 +50,7 @@ pub(crate) async fn list_ledger(
     Query(InEnvironment { environment }): Query<InEnvironment>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<EntryBody>>, Problem> {
-    let ledger = app.query(move |engine| {
+    let ledger = app.look_up(move |engine| {
         UserId::new(id)
             .map_or(Ok(Vec::new()), |user| engine.queries().ledger(&user, environment, paging.after, paging.limit()))
     });
@@ -111,7 +111,7 @@ pub(crate) async fn reverse_transaction(
 ) -> Result<Json<TransactionBody>, Problem> {
     let user = UserId::new(id).ok_or(ProblemKind::UnknownTransaction)?;
     let (owner, wanted) = (user.clone(), key.clone());
-    let made = app.query(move |engine| engine.wallets().transaction(&owner, &wanted)).await??;
+    let made = app.look_up(move |engine| engine.wallets().transaction(&owner, &wanted)).await??;
     let answer = if made.remote && !made.reversed {
         app.read_back()?.reverse(user, made).await.map_err(remote_problem)?
     } else {

@@ -44,11 +44,18 @@ async fn store(app: &App, request: Request) -> Result<&'static str, Problem> {
     app.credentials.check_webhook_head(&head.headers)?;
     let body = read_body(body).await?;
     let (now, body_bytes) = (app.engine.now(), body.len());
-    app.credentials.check_webhook_body(&head.headers, &body, now)?;
+    let check = |now| app.credentials.check_webhook_body(&head.headers, &body, now);
+    // Of two clocks that differ, the sender's may be near either.
+    check(now).or_else(|refusal| {
+        if app.engine.clock_skew().is_some() { check(app.engine.uncorrected_now()) } else { Err(refusal) }
+    })?;
 
     let delivery = Delivery::parse(&body, Source::Webhook, now)?;
+    drop(body);
     let event_id = delivery.id();
-    match app.store(delivery, body_bytes).await? {
+    let stored = app.store(delivery, body_bytes).await;
+    app.own_alerts.note_webhook(stored.is_ok(), now);
+    match stored? {
         Receipt::Accepted => Ok("accepted"),
         Receipt::Duplicate => Ok("duplicate"),
         Receipt::ConflictingDuplicate => {

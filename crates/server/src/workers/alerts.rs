@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use itertools::iproduct;
 use parking_lot::Mutex;
 use serde_json::json;
 use steadycat_channels::{Email, SendResult};
 use steadycat_core::Time;
-use steadycat_engine::{Alert, AlertKind, AlertNotice, Result};
+use steadycat_engine::{Alert, AlertNotice, Result};
 use steadycat_revenuecat::api::ApiError;
 
 use super::on_engine;
@@ -17,35 +17,48 @@ use crate::bodies::AlertBody;
 use crate::messenger::Destination;
 
 const CHECK_EVERY: Duration = Duration::from_secs(5);
-const OUTAGE_PATIENCE: Duration = Duration::from_mins(1);
+const CHECK_OWN_EVERY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Alerting {
     app: Arc<App>,
     key_rejected_at: Mutex<Option<Time>>,
-    /// Since when checks have failed, and whether anyone has been told.
-    outage: Mutex<Option<(Time, bool)>>,
 }
 
+/// Each notice is delivered by a task of its own, so that a destination that hangs delays no other.
 impl Alerting {
     pub fn new(app: Arc<App>) -> Arc<Self> {
-        Arc::new(Self { app, key_rejected_at: Mutex::default(), outage: Mutex::default() })
+        Arc::new(Self { app, key_rejected_at: Mutex::default() })
     }
 
     pub async fn round(self: Arc<Self>) -> Result<Duration> {
         let this = self.clone();
         let checked = off_thread(move || this.check()).await;
-        if let Some(alert) = self.follow_outage(checked.as_ref().is_err_and(|error| error.is_outage())) {
-            log(&alert);
-            let notice = |name: &String| AlertNotice { alert: alert.clone(), destination: name.clone() };
-            let notices: Vec<_> = self.app.operations.destinations.keys().map(notice).collect();
-            join_all(notices.iter().map(|notice| self.deliver(notice))).await;
-        }
-        let notices = checked?;
-        let settled = join_all(notices.iter().map(|notice| self.deliver(notice))).await;
-        for (notice, _) in notices.into_iter().zip(settled).filter(|&(_, settled)| settled) {
-            on_engine(&self.app.engine, move |engine| engine.upkeep().settle_alert_notice(&notice)).await?;
+        self.app
+            .own_alerts
+            .note_database(checked.as_ref().is_err_and(|error| error.is_outage()), self.app.engine.now());
+        for notice in checked? {
+            let this = self.clone();
+            tokio::spawn(async move {
+                if this.deliver(&notice).await {
+                    // If this fails, the notice is sent again.
+                    let _ =
+                        on_engine(&this.app.engine, move |engine| engine.upkeep().settle_alert_notice(&notice)).await;
+                }
+            });
         }
         Ok(CHECK_EVERY)
+    }
+
+    /// It touches no database.
+    pub async fn own_round(self: Arc<Self>) -> Result<Duration> {
+        let App { engine, own_alerts, operations, .. } = &*self.app;
+        let changes = own_alerts.check(engine.clock_skew(), engine.now());
+        changes.iter().for_each(log);
+        for (alert, destination) in iproduct!(changes, operations.destinations.keys().cloned()) {
+            let this = self.clone();
+            tokio::spawn(async move { this.deliver(&AlertNotice { alert, destination }).await });
+        }
+        Ok(CHECK_OWN_EVERY)
     }
 
     fn check(&self) -> Result<Vec<AlertNotice>> {
@@ -65,23 +78,6 @@ impl Alerting {
         let destinations: Vec<_> = operations.destinations.keys().map(String::as_str).collect();
         engine.upkeep().check_alerts(&destinations)?.iter().for_each(log);
         engine.upkeep().claim_alert_notices()
-    }
-
-    /// The alert to send, if the outage has just lasted long enough or has just ended.
-    fn follow_outage(&self, down: bool) -> Option<Alert> {
-        let (now, mut outage) = (self.app.engine.now(), self.outage.lock());
-        let (fired_at, resolved_at) = if down {
-            let (since, told) = outage.get_or_insert((now, false));
-            (now.since(*since) >= OUTAGE_PATIENCE && !std::mem::replace(told, true)).then_some((*since, None))?
-        } else {
-            outage.take().filter(|&(_, told)| told).map(|(since, _)| (since, Some(now)))?
-        };
-        Some(Alert {
-            kind: AlertKind::DatabaseDown,
-            evidence: "It has failed for a minute.".into(),
-            fired_at,
-            resolved_at,
-        })
     }
 
     /// Returns whether the notice is done with.

@@ -1,30 +1,31 @@
 //! Reviews the cases that are due, and sends what that claims.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use steadycat_core::{SendResult, UserId};
-use steadycat_engine::{Dispatch, Result, Reviewed};
+use steadycat_core::{Channel, Environment, SendResult, UserId};
+use steadycat_engine::{Contact, Dispatch, Reach, Recipient, Result, Reviewed};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::{PAUSE_AFTER_ERROR, POLL, REST_UNDER_LOAD};
 use crate::app::{App, off_thread};
 
-/// A review may add as many again.
+/// For each channel, and for reads. A review may add as many again.
 const MAX_UNDER_WAY: usize = 32;
 const RECORD_ATTEMPTS: u32 = 5;
 
 /// On shutdown the sends under way are finished, since one that is cut short is lost as unknown.
 pub(crate) async fn run(app: Arc<App>, stopping: CancellationToken) {
-    let courier = Courier { app, under_way: TaskTracker::new(), being_read: Arc::default(), stopping };
+    let courier =
+        Courier { app, under_way: TaskTracker::new(), sending: Arc::default(), being_read: Arc::default(), stopping };
     let mut throttle = courier.app.traffic.throttle();
     while !courier.stopping.is_cancelled() {
         let started = Instant::now();
-        let rest =
-            if courier.under_way.len() < MAX_UNDER_WAY { courier.round().await } else { Ok(Duration::from_millis(10)) };
+        let has_room = courier.being_read.lock().len() < MAX_UNDER_WAY;
+        let rest = if has_room { courier.round().await } else { Ok(Duration::from_millis(10)) };
         let rest = rest
             .inspect_err(|error| tracing::error!(%error, "cases cannot be reviewed for now"))
             .unwrap_or(PAUSE_AFTER_ERROR);
@@ -38,17 +39,29 @@ pub(crate) async fn run(app: Arc<App>, stopping: CancellationToken) {
 struct Courier {
     app: Arc<App>,
     under_way: TaskTracker,
+    /// How many of those are sends, by channel. One that hangs then holds up no other.
+    sending: Arc<Mutex<BTreeMap<Channel, usize>>>,
     /// A read can wait for the budget until after its customer is due again.
     being_read: Arc<Mutex<HashSet<UserId>>>,
     stopping: CancellationToken,
 }
 
+impl Reach for Courier {
+    fn recipient(&self, channel: Channel, environment: Environment, to: &Contact) -> Result<Recipient, &'static str> {
+        self.app.messenger.recipient(channel, environment, to)
+    }
+
+    fn is_busy(&self, channel: Channel) -> bool {
+        self.sending.lock().get(&channel).is_some_and(|&count| count >= MAX_UNDER_WAY)
+    }
+}
+
 impl Courier {
     async fn round(&self) -> Result<Duration> {
-        let app = self.app.clone();
+        let this = self.clone();
         let Reviewed { customers, dispatches, to_read } =
-            off_thread(move || app.engine.recovery().review_due(&*app.messenger)).await?;
-        dispatches.into_iter().for_each(|dispatch| drop(self.under_way.spawn(self.clone().send(dispatch))));
+            off_thread(move || this.app.engine.recovery().review_due(&this)).await?;
+        dispatches.into_iter().for_each(|dispatch| self.start_sending(dispatch));
         to_read
             .into_iter()
             .filter(|user| self.being_read.lock().insert(user.clone()))
@@ -75,17 +88,21 @@ impl Courier {
         }
         let app = self.app.clone();
         match off_thread(move || app.engine.recovery().review_after_read(&user, &*app.messenger)).await {
-            Ok(reviewed) => drop(
-                futures_util::future::join_all(
-                    reviewed.dispatches.into_iter().map(|dispatch| self.clone().send(dispatch)),
-                )
-                .await,
-            ),
+            Ok(reviewed) => reviewed.dispatches.into_iter().for_each(|dispatch| self.start_sending(dispatch)),
             Err(error) => tracing::error!(%error, "a case could not be reviewed"),
         }
     }
 
-    async fn send(self, dispatch: Dispatch) {
+    fn start_sending(&self, dispatch: Dispatch) {
+        let (this, channel) = (self.clone(), dispatch.channel());
+        *self.sending.lock().entry(channel).or_default() += 1;
+        self.under_way.spawn(async move {
+            this.send(dispatch).await;
+            *this.sending.lock().entry(channel).or_default() -= 1;
+        });
+    }
+
+    async fn send(&self, dispatch: Dispatch) {
         let sent = self.app.messenger.send(&dispatch, &self.app.unsubscribe_key, self.app.engine.now()).await;
         if sent != SendResult::Accepted {
             tracing::warn!(message_id = dispatch.id, outcome = ?sent, "a message was not accepted");

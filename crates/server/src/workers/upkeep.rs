@@ -1,4 +1,4 @@
-//! The work that only operators see: alerts, indexes, reports and retention.
+//! The work that only operators see: alerts, the watch for restores, indexes, reports and retention.
 
 use std::time::{Duration, Instant};
 
@@ -6,6 +6,7 @@ use super::alerts::Alerting;
 use super::{POLL, REST_UNDER_LOAD, Workers};
 use crate::app::off_thread;
 
+const WATCH_EVERY: Duration = Duration::from_secs(1);
 const PRUNE_EVERY: Duration = Duration::from_mins(10);
 const PRUNE_PAUSE: Duration = Duration::from_millis(50);
 const REPORT_EVERY: Duration = Duration::from_secs(10);
@@ -14,7 +15,13 @@ const REPORT_REST_FACTOR: u32 = 500;
 
 pub(super) fn spawn(workers: &Workers<'_>, feed_retention: Duration) {
     let (app, alerting) = (workers.app.clone(), Alerting::new(workers.app.clone()));
+    let own = alerting.clone();
     workers.repeat("alerts", move || alerting.clone().round());
+    workers.repeat("own alerts", move || own.clone().own_round());
+    workers.repeat_blocking("database watch", |engine| {
+        engine.follow_database_clock()?;
+        engine.upkeep().recover_from_restore().map(|_| WATCH_EVERY)
+    });
     workers.repeat_blocking("indexer", |engine| {
         Ok(if engine.is_flooded()? {
             REST_UNDER_LOAD
@@ -25,7 +32,11 @@ pub(super) fn spawn(workers: &Workers<'_>, feed_retention: Duration) {
         })
     });
     workers.repeat_blocking("feed retention", move |engine| {
-        Ok(if engine.jobs().prune_changes(feed_retention)? { PRUNE_PAUSE } else { PRUNE_EVERY })
+        Ok(if engine.jobs().prune_changes(feed_retention)? {
+            PRUNE_PAUSE
+        } else {
+            feed_retention.clamp(POLL, PRUNE_EVERY)
+        })
     });
     let retention = app.operations.body_retention;
     workers.repeat_blocking("retention", move |engine| match retention {

@@ -14,6 +14,7 @@ on_both_databases!(async
     quiet_hours_and_the_gap_hold_a_message_back,
     after_downtime_only_the_latest_step_goes_and_none_too_old,
     no_backlog_is_mailed,
+    an_erasure_and_a_return_repeat_no_message,
     editing_a_campaign_repeats_no_step,
     a_shorter_delay_reaches_open_cases,
     a_pause_and_a_dry_run_send_nothing,
@@ -75,6 +76,19 @@ async fn one_message_through_replicas_redelivery_rebuild_and_restart(database: &
 async fn one_message_reaches_a_real_mail_server() {
     let smtp = RealSmtp::start(SmtpSecurity::Plain).await;
     the_key_test(&TestDatabase::sqlite(), &smtp.url(), || smtp.received.all()).await;
+}
+
+async fn an_erasure_and_a_return_repeat_no_message(database: &TestDatabase) {
+    let (mut shop, smtp) = (Shop::new(database).await, SmtpStandIn::start().await);
+    shop.start(&campaign(&smtp.url(), "min_gap = '0s'", ONE_EMAIL)).await;
+    shop.deliver(&shop.fail_billing(&["A"], 1)).await;
+    shop.wait("1h").await;
+    assert_eq!(shop.call(reqwest::Method::DELETE, "/v1/customers/A", None).await.0, 204);
+    shop.wait("1h").await;
+    shop.deliver(&shop.act("A", Action::purchase("coins_100"))).await;
+    shop.wait("23h").await;
+    assert_eq!((shop.steps("A").await, smtp.received.all().len()), (vec!["opened.email.1 sent".into()], 1));
+    shop.stop().await;
 }
 
 async fn a_fresh_read_comes_before_each_contact(database: &TestDatabase) {
@@ -267,5 +281,24 @@ async fn the_report_counts_assigned_arms_of_finished_cohorts(database: &TestData
         json!({"cases": mailed.len(), "recovered": mailed.len(), "rate": 1.0, "revenue_usd": revenue})
     );
     assert_eq!((&report["holdout"]["cases"], &report["rate_lift"]["value"]), (&json!(40 - mailed.len()), &json!(1.0)));
+    shop.stop().await;
+}
+
+#[tokio::test]
+async fn trouble_that_a_read_finds_after_a_restore_may_have_been_mailed() {
+    let (database, smtp) = (TestDatabase::sqlite(), SmtpStandIn::start().await);
+    let mut shop = Shop::new(&database).await;
+    let settings = campaign(&smtp.url(), "", ONE_EMAIL) + &shop.key();
+    shop.start(&settings).await;
+    let events = shop.fail_billing(&["A"], 7);
+    shop.deliver(&events[..1]).await;
+    shop.stop().await;
+
+    database.sql("UPDATE notes SET value = 'another file' WHERE name = 'origin'");
+    shop.start(&settings).await;
+    shop.wait("10m").await;
+    shop.post("/v1/customers/A/sync", json!(null)).await;
+    shop.wait("2h").await;
+    assert_eq!(shop.steps("A").await, ["opened.email.1 skipped maybe_sent_before_restore"]);
     shop.stop().await;
 }

@@ -172,3 +172,22 @@ async fn in_app_messages_and_webhooks_end_with_the_case() {
     assert_eq!(told, [r#""recovery.message" "open""#, r#""recovery.case_closed" "recovered""#]);
     shop.stop().await;
 }
+
+#[tokio::test]
+async fn a_mute_mail_server_delays_no_other_channel() {
+    let (database, mute) = (TestDatabase::sqlite(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (mut shop, url) = (Shop::new(&database).await, format!("smtp://{}", mute.local_addr().unwrap()));
+    shop.start(&campaign(&url, "", &format!("{ONE_EMAIL}, {{ after = '1h', channel = 'in_app' }}"))).await;
+    let users: Vec<_> = (0..100).map(|number| format!("user{number}")).collect();
+    shop.deliver(&shop.fail_billing(&users.iter().map(String::as_str).collect::<Vec<_>>(), 7)).await;
+    shop.sandbox.world().advance("1h".parse().unwrap());
+
+    let count = |condition: &str| database.sql(&format!("SELECT count(*) FROM messages WHERE {condition}"));
+    while count("channel = 'in_app' AND status = 'sent'") != "100" {
+        assert_eq!(count("status = 'retrying'"), "0", "an email timed out first");
+        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+    }
+    assert_ne!(count("reason = 'channel_busy'"), "0");
+    drop(mute);
+    shop.stop().await;
+}

@@ -1,4 +1,6 @@
+use std::pin::pin;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use steadycat_engine::Clock;
@@ -23,8 +25,15 @@ pub struct Args {
     change_project: bool,
 }
 
-#[tokio::main]
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(serve(args));
+    // A plain drop would wait for every call to a database that has stopped answering.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    result
+}
+
+async fn serve(args: Args) -> Result<ExitCode> {
     let settings = args.config.settings()?;
     terminal::start_logging("info");
     return_freed_memory_soon();
@@ -32,11 +41,14 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         let settings = settings.clone();
         tokio::task::spawn_blocking(move || change_project(settings)).await??;
     }
-    let stop = stop_signal()?;
+    let mut stop = pin!(stop_signal()?);
     let mut warnings = settings.idle_steps();
     warnings.extend(settings.read_back.is_none().then(|| steadycat_server::WEBHOOKS_ONLY.into()));
     let without_file = settings.engine.local.without_file;
-    let server = Server::start(settings, Clock::system()).await?;
+    let server = tokio::select! {
+        server = Server::start(settings, Clock::system()) => server?,
+        () = &mut stop => return Ok(ExitCode::SUCCESS),
+    };
     let config = server.engine().config();
     if without_file && !(config.currencies.is_empty() && config.recovery.campaigns.is_empty()) {
         warnings.push(WITHOUT_FILE.into());
@@ -73,4 +85,6 @@ fn return_freed_memory_soon() {
     const PURGE_DELAY_MS: std::ffi::c_long = 10;
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     mimalloc::option_set(mimalloc::sys::mi_option_page_full_retain, 0);
+    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_mult, 1);
+    mimalloc::option_set(mimalloc::sys::mi_option_generic_collect, 1000);
 }

@@ -9,7 +9,7 @@ use steadycat_sandbox::{Interval, World};
 use steadycat_server::Server;
 use steadycat_server::settings::Settings;
 use steadycat_standins::{SlackStandIn, SmtpStandIn, WebhookReceiver};
-use steadycat_testkit::{TestDatabase, now_ms};
+use steadycat_testkit::{ADMIN_KEY, TestDatabase, now_ms};
 
 use crate::operations::{serve, text};
 use crate::served::{LocalRevenueCat, Served, answer, eventually, purchase};
@@ -80,4 +80,29 @@ async fn a_database_that_fails_alerts_without_it() {
     let resolved = eventually("its end", async || slack.received.all().get(1).cloned()).await;
     assert!(fired.starts_with("*steadycat: The database is unavailable*") && resolved.contains("resolved"), "{fired}");
     server.shutdown().await;
+}
+
+#[tokio::test]
+async fn no_counter_falls_when_an_event_is_reprocessed() {
+    let database = TestDatabase::sqlite();
+    let served = Served::run(crate::served::steadycat(&database).arg("serve"));
+    database.sql("CREATE TRIGGER broken BEFORE INSERT ON customers BEGIN SELECT raise(ABORT, 'broken'); END");
+    served.signed(purchase("A").body()).send().await.unwrap();
+    let park = async || {
+        database.sql("UPDATE jobs SET due_at = 0");
+        (database.sql("SELECT outcome FROM outcomes") == "failed").then_some(())
+    };
+    eventually("the event to be parked", park).await;
+    database.sql("DROP TRIGGER broken");
+    served.client.post(served.url("/v1/failed-events/reprocess")).bearer_auth(ADMIN_KEY).send().await.unwrap();
+
+    let counts = served.settled().await;
+    assert!(counts["failed"] == 0 && counts["processed"] == 1, "{counts}");
+    let metrics = text(served.admin("/metrics")).await;
+    for outcome in ["failed", "processed"] {
+        assert!(
+            metrics.contains(&format!(r#"events_total{{type="INITIAL_PURCHASE",outcome="{outcome}"}} 1"#)),
+            "{metrics}"
+        );
+    }
 }

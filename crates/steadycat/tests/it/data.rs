@@ -12,13 +12,13 @@ use crate::wallets::{CREDITS, serve_with};
 
 on_both_databases!(async what_a_release_stored_opens_whole, replicas_upgrade_together_after_one_was_killed);
 
-fn settings(smtp: &SmtpStandIn) -> String {
+pub fn settings(smtp: &SmtpStandIn) -> String {
     let campaign = "[campaigns.cancelled]\nholdout = 0\nsteps = [{ after = '0s', channel = 'email' }]";
     let contact = "[contact]\nfrom = 'a@acme.example'\nquiet_hours = 'off'\nmin_gap = '0s'";
     format!("public_url = 'https://pay.example'\n{CREDITS}[email]\nurl = '{}'\n{contact}\n{campaign}", smtp.url())
 }
 
-fn cancelled(user: &str) -> [Webhook; 2] {
+pub fn cancelled(user: &str) -> [Webhook; 2] {
     let bought = purchase(user);
     [bought.clone(), bought.with("id", format!("cancelled-by-{user}")).with("type", "CANCELLATION")]
 }
@@ -52,13 +52,21 @@ async fn answers(served: &Served) -> Vec<Value> {
 async fn a_copy_carries_on(copy: &TestDatabase) {
     let (original, smtp) = (TestDatabase::sqlite(), SmtpStandIn::start().await);
     let served = serve_with(&original, &settings(&smtp));
-    let before = live_a_little(&served, &smtp).await;
+    let mut before = live_a_little(&served, &smtp).await;
     let backup = || outcome(steadycat(&original).args(["backup", &copy.url]));
     let (code, output) = backup();
     assert_eq!((code, backup().0), (0, 1), "{output}");
 
     let served = serve_with(copy, &settings(&smtp));
-    assert_eq!(answers(&served).await, before);
+    let mut after = answers(&served).await;
+    // A file is a backup, whose start is a restore. A move to PostgreSQL is none.
+    if copy.is_sqlite() {
+        for (answer, field) in [(0, "/version"), (3, "/items/0/version"), (3, "/next")] {
+            let [old, new] = [&mut before[answer], &mut after[answer]].map(|it| it.pointer_mut(field).unwrap().take());
+            assert_ne!(old, new);
+        }
+    }
+    assert_eq!(after, before);
     remembers(copy, &served, &smtp).await;
 }
 

@@ -3,7 +3,8 @@
 use steadycat_sandbox::{Clock, Interval, Lifecycles, Population, World};
 use steadycat_testkit::{ADMIN_KEY, TestDatabase, Webhook, on_both_databases};
 
-use crate::served::{LocalRevenueCat, Served, answer, outcome, steadycat};
+use crate::served::{LocalRevenueCat, Served, answer, eventually, outcome, steadycat};
+use crate::wallets::serve_with;
 
 on_both_databases!(async erasing_half_the_customers_changes_no_access_and_no_sweep_undoes_it);
 
@@ -37,6 +38,10 @@ async fn erasing_half_the_customers_changes_no_access_and_no_sweep_undoes_it(dat
     let (code, report) = outcome(steadycat(database).args(["rebuild", "--dry-run"]));
     assert_eq!(code, 0, "{report}");
 
+    // The feed has their ids for as long as its retention.
+    drop(served);
+    let _served = serve_with(database, "[feed]\nretention = '1s'");
+    eventually("pruning", async || (database.sql("SELECT count(*) FROM tombstones") == "0").then_some(())).await;
     // Ids are compared with their quotes, since one can be the start of another. A whole cell gets some too.
     let left = database.dump().replace('|', "\"");
     assert!(erased.len() > 20);

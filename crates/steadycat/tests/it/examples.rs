@@ -1,8 +1,8 @@
 use std::process::Command;
 
-use steadycat_testkit::{API_KEY, TestDatabase};
+use steadycat_testkit::{ADMIN_KEY, API_KEY, TestDatabase};
 
-use crate::served::{outcome, purchase};
+use crate::served::{answer, eventually, outcome, purchase};
 use crate::wallets::{CREDITS, serve_with};
 
 #[tokio::test]
@@ -39,5 +39,14 @@ async fn the_client_examples_check_spend_and_follow_the_feed() {
             "",
         ];
         assert_eq!(outputs, expected, "{script}");
+
+        served.deliver(&[purchase("stays")]).await;
+        assert_eq!(answer(served.client.delete(served.url("/v1/customers/a%2Fb")).bearer_auth(ADMIN_KEY)).await.0, 204);
+        assert_eq!(run(&["follow"]), "stays: pro, 50 credits\n", "{script}");
+        database.sql("INSERT INTO positions VALUES ('restore_pending', 1)");
+        let is_recovered =
+            async || (database.sql("SELECT 1 FROM positions WHERE name = 'restored_at'") == "1").then_some(());
+        eventually("the restore to be dealt with", is_recovered).await;
+        assert!(run(&["follow"]).contains("stays: pro, 50 credits\n"), "{script}");
     }
 }

@@ -22,8 +22,10 @@ async fn a_purchase_shows_under_every_alias(database: &TestDatabase) {
     let time = |millis| Time::from_millis(now + millis).to_string();
     let access = json!({"active": true, "expires_at": time(30 * DAY_MS + DAY_MS / 4), "reason": "subscribed"});
     assert_eq!(answer(served.get("/v1/customers/user%201/entitlements/pro")).await, (200, access.clone()));
+    let version = answer(served.get("/v1/customers/user%201")).await.1["version"].as_i64().unwrap();
+    assert!((now * 1000..1 << 53).contains(&version));
     let customer = json!({
-        "id": "user 1", "aliases": ["$RCAnonymousID:a/b", "user 1"], "environment": "production", "version": 1,
+        "id": "user 1", "aliases": ["$RCAnonymousID:a/b", "user 1"], "environment": "production", "version": version,
         "entitlements": {"pro": access}, "balances": {},
         "subscriptions": [{
             "store": "app_store", "original_transaction_id": "user 1-subscription", "product_id": "monthly",

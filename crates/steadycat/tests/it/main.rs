@@ -1,6 +1,7 @@
 //! Tests of the real binary.
 
 mod alerts;
+mod bounds;
 mod browser;
 mod commands;
 mod data;
@@ -10,6 +11,7 @@ mod faults;
 mod http;
 mod operations;
 mod read_back;
+mod restores;
 mod sandbox;
 mod served;
 mod settings;

@@ -124,7 +124,7 @@ async fn erasure_is_audited_without_the_id(database: &TestDatabase) {
     assert_eq!(refusal(served.get("/v1/customers/forget-me")).await, "404 unknown-customer");
     assert!(served.is_pro("forget-me").await);
     let funnel = answer(served.admin("/v1/recovery/funnel")).await.1;
-    assert_eq!((&funnel["messages"], &funnel["kinds"][2]["closed"]), (&serde_json::json!([]), &1.into()));
+    assert!(funnel["kinds"][2]["closed"] == 1 && !funnel.to_string().contains("forget-me"), "{funnel}");
     let trail = text(served.admin("/v1/audit")).await;
     assert!(trail.contains("DELETE /v1/customers/{id}") && !trail.contains("forget-me"), "{trail}");
 }

@@ -152,9 +152,13 @@ impl LocalRevenueCat {
 /// The same command, unable to write past so many blocks of any file. That stands in for a full disk: either way, a
 /// write fails part of the way through.
 pub fn limit_file_size(command: &Command, blocks: u32) -> Command {
+    under_ulimit(command, &format!("-f {blocks}"))
+}
+
+pub fn under_ulimit(command: &Command, limit: &str) -> Command {
     let mut limited = Command::new("/bin/sh");
     limited
-        .args(["-c", &format!(r#"trap '' XFSZ; ulimit -f {blocks}; exec "$0" "$@""#)])
+        .args(["-c", &format!(r#"trap '' XFSZ; ulimit {limit}; exec "$0" "$@""#)])
         .arg(command.get_program())
         .args(command.get_args());
     limited

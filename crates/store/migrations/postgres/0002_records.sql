@@ -21,12 +21,19 @@ CREATE TABLE steadycat.log (
     source      TEXT   NOT NULL,
     environment TEXT,
     received_at BIGINT NOT NULL,
+    bytes       BIGINT NOT NULL,
     fact        BYTEA  NOT NULL
 );
 
 CREATE TABLE steadycat.bodies (
     seq  BIGINT PRIMARY KEY,
     body BYTEA NOT NULL
+);
+
+CREATE TABLE steadycat.ids_in_bodies (
+    hash BIGINT NOT NULL,
+    seq  BIGINT NOT NULL,
+    PRIMARY KEY (hash, seq)
 );
 
 CREATE TABLE steadycat.confirmations (
@@ -131,6 +138,15 @@ CREATE TABLE steadycat.withheld (
 );
 
 ALTER TABLE steadycat.changes ADD COLUMN version BIGINT;
+
+CREATE TABLE steadycat.tombstones (
+    id      BIGINT PRIMARY KEY,
+    version BIGINT NOT NULL,
+    at      BIGINT NOT NULL,
+    aliases TEXT   NOT NULL
+);
+
+ALTER TABLE steadycat.tallies ADD COLUMN reprocessed BIGINT NOT NULL DEFAULT 0;
 
 INSERT INTO steadycat.positions SELECT 'last_ledger_id', max(id) FROM steadycat.old_ledger HAVING count(*) > 0;
 INSERT INTO steadycat.positions (name, position)

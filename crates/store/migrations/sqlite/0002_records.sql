@@ -22,6 +22,7 @@ CREATE TABLE log (
     source      TEXT    NOT NULL,
     environment TEXT,
     received_at INTEGER NOT NULL,
+    bytes       INTEGER NOT NULL, -- of the fact and its body, uncompressed
     fact        BLOB    NOT NULL
 ) STRICT;
 
@@ -29,6 +30,13 @@ CREATE TABLE bodies (
     seq  INTEGER PRIMARY KEY,
     body BLOB NOT NULL
 ) STRICT;
+
+-- The bodies that have an id which their fact does not, by its hash, so that an erasure finds them.
+CREATE TABLE ids_in_bodies (
+    hash INTEGER NOT NULL,
+    seq  INTEGER NOT NULL,
+    PRIMARY KEY (hash, seq)
+) STRICT, WITHOUT ROWID;
 
 -- The latest read of RevenueCat that said the same as the one at `seq`.
 CREATE TABLE confirmations (
@@ -142,6 +150,17 @@ CREATE TABLE withheld (
 
 -- The customer's version after the change. Format 1 did not keep it.
 ALTER TABLE changes ADD COLUMN version INTEGER;
+
+-- An erasure, as the feed tells of it. Its number is one that no customer has. It is pruned with the feed.
+CREATE TABLE tombstones (
+    id      INTEGER PRIMARY KEY,
+    version INTEGER NOT NULL,
+    at      INTEGER NOT NULL,
+    aliases TEXT    NOT NULL
+) STRICT;
+
+-- How many of the events that once had this outcome have been reprocessed, and so left `count`.
+ALTER TABLE tallies ADD COLUMN reprocessed INTEGER NOT NULL DEFAULT 0;
 
 INSERT INTO positions SELECT 'last_ledger_id', max(id) FROM old_ledger HAVING count(*) > 0;
 INSERT INTO positions (name, position)

@@ -92,7 +92,7 @@ impl Driver for Sqlite {
     }
 
     fn script(&mut self, sql: &str) -> Result<()> {
-        Ok(self.connection.execute_batch(sql)?)
+        Ok(self.connection.execute_batch(&sql.replace("steadycat.", ""))?)
     }
 
     fn run(&mut self, sql: &'static str, params: &[Value<'_>], each: EachRow<'_>) -> Result<()> {

@@ -49,6 +49,20 @@ pub struct Alerts {
     key_accepted_at: Option<Time>,
 }
 
+impl Alert {
+    /// Makes `firing` those of `troubles`, each a kind and its evidence. Returns those that resolved or fired.
+    pub fn follow(firing: &mut Vec<Self>, mut troubles: Vec<(AlertKind, String)>, now: Time) -> Vec<Self> {
+        let over = firing.extract_if(.., |alert| troubles.iter().all(|(kind, _)| *kind != alert.kind));
+        let mut changes: Vec<_> = over.map(|alert| Self { resolved_at: Some(now), ..alert }).collect();
+        troubles.retain(|&(kind, _)| firing.iter().all(|alert| alert.kind != kind));
+        for (kind, evidence) in troubles {
+            firing.push(Self { kind, evidence, fired_at: now, resolved_at: None });
+            changes.extend(firing.last().cloned());
+        }
+        changes
+    }
+}
+
 impl AlertNotice {
     /// The same at every attempt.
     pub fn id(&self) -> String {
@@ -74,7 +88,9 @@ impl Upkeep<'_> {
                 return Vec::new();
             }
             alerts.sample_depth(findings.queued, now);
-            let changes = alerts.take_in(findings.troubles, now);
+            let changes = Alert::follow(&mut alerts.firing, findings.troubles, now);
+            alerts.resolved.splice(..0, changes.iter().filter(|alert| alert.resolved_at.is_some()).cloned());
+            alerts.resolved.truncate(RESOLVED_KEPT);
             for (alert, destination) in itertools::iproduct!(&changes, destinations) {
                 alerts.unsent.push((AlertNotice { alert: alert.clone(), destination: (*destination).into() }, now));
             }
@@ -129,18 +145,5 @@ impl Alerts {
             self.depths.push((now, depth));
             self.depths.drain(..self.depths.len().saturating_sub(rules::GROWING_MINUTES + 1));
         }
-    }
-
-    fn take_in(&mut self, mut troubles: Vec<(AlertKind, String)>, now: Time) -> Vec<Alert> {
-        let over = self.firing.extract_if(.., |alert| troubles.iter().all(|(kind, _)| *kind != alert.kind));
-        let mut changes: Vec<_> = over.map(|alert| Alert { resolved_at: Some(now), ..alert }).collect();
-        self.resolved.splice(..0, changes.clone());
-        self.resolved.truncate(RESOLVED_KEPT);
-        troubles.retain(|&(kind, _)| self.fired_at(kind).is_none());
-        for (kind, evidence) in troubles {
-            self.firing.push(Alert { kind, evidence, fired_at: now, resolved_at: None });
-            changes.extend(self.firing.last().cloned());
-        }
-        changes
     }
 }

@@ -24,8 +24,10 @@ const WEEK_HOURS: u32 = 7 * 24;
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum AlertKind {
-    /// Raised by each process for itself, since nothing can be shared.
+    /// This and the next two are raised by each process for itself.
     DatabaseDown,
+    WebhooksNotStored,
+    ClockWrong,
     QueueStuck,
     EventsFailing,
     WebhooksRejected,
@@ -47,6 +49,11 @@ impl AlertKind {
                 "The database is unavailable",
                 "Check the database and its disk. RevenueCat retries a webhook for 80 minutes, and then drops it.",
             ),
+            Self::WebhooksNotStored => (
+                "Webhooks are not being stored",
+                "Look in the logs for `a request failed`, and check the database's disk and load. RevenueCat drops a webhook after 80 minutes; `steadycat reconcile` repairs what was lost.",
+            ),
+            Self::ClockWrong => ("A clock is wrong", "Set that clock, and turn on time synchronisation."),
             Self::QueueStuck => (
                 "Events are stored but not being applied",
                 "Nothing is lost, but access is out of date. Look in the logs for `events cannot be applied`, and check the database's load and disk.",

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use steadycat_store::{Db, Seq};
+use steadycat_store::{Db, Page, Seq};
 
 use super::compare::Comparison;
 use super::{Rebuilt, Repair};
@@ -37,11 +37,11 @@ impl<'a> Scratch<'a> {
         if live.rewrites()? != self.rewrites {
             return Err(Error::Rewritten);
         }
-        let rows = applied_after(live, self.replayed, FACTS_AT_ONCE)?;
+        let Page { rows, is_full } = applied_after(live, self.replayed, FACTS_AT_ONCE)?;
         self.replay(&LoggedFact::decode_all(&rows)?)?;
         self.replayed = rows.last().map_or(self.replayed, |row| row.seq);
         progress(self.replayed.0 as u64, applied_through(live)?.0 as u64);
-        Ok(rows.len() == FACTS_AT_ONCE)
+        Ok(is_full)
     }
 
     /// Catches up with the moment that `live` shows, and compares the two.

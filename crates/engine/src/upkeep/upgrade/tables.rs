@@ -12,9 +12,10 @@ use steadycat_store::{
 };
 
 use super::Progress;
+use crate::intake::ids_only_in_body;
 use crate::ledger::CURRENCY_EVENT_PREFIX;
 use crate::records::{ReadPlans, ReadSubject, Record, State, WorkingSet};
-use crate::storage::hashes::short_hash;
+use crate::storage::hashes::{short_hash, user_hash};
 use crate::storage::{json, key_values};
 use crate::{Result, Upkeep};
 
@@ -87,15 +88,16 @@ fn move_facts(db: &mut Db, moved: &mut Moved) -> Result<usize> {
     let outcomes = db.take_old_outcomes(Seq(moved.fact), last)?.into_iter().map(outcome);
     db.save_outcomes(&outcomes.sorted_by_key(|row| row.seq).collect_vec())?;
 
-    let (mut facts, mut bodies, mut keys) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut facts, mut keys, mut ids) = (Vec::new(), Vec::new(), Vec::new());
     for OldFact { seq, key, event_id, type_name, source, environment, received_at, fact, body } in old {
-        facts.push(FactRow { seq, event_id, type_name, source, environment, received_at, fact: compress(fact) });
-        bodies.extend(body.map(|body| (seq, Compressed::new(Dictionary::Webhook, &body))));
+        ids.extend(body.iter().flat_map(|body| ids_only_in_body(body, &fact)).map(|id| (user_hash(&id), seq)));
+        let row = FactRow { seq, event_id, type_name, source, environment, received_at, fact: compress(fact) };
+        facts.push((row, body.map(|body| Compressed::new(Dictionary::Webhook, &body))));
         keys.push((key, seq));
     }
     keys.sort_unstable();
-    db.append_facts(facts.iter().map(|row| (row.seq, row)))?;
-    db.add_bodies(bodies.iter().map(|(seq, body)| (*seq, body)))?;
+    db.append_facts(&facts.iter().map(|(row, body)| (row.seq, row, body.as_ref())).collect_vec())?;
+    db.add_ids_in_bodies(ids)?;
     db.index_events(&keys)?;
     moved.fact = last.0;
     Ok(facts.len())

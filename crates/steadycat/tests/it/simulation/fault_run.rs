@@ -2,7 +2,7 @@
 //! make it larger or different.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::process::Command;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use futures_util::{StreamExt, stream};
 use itertools::Itertools;
 use jiff::Timestamp;
 use rand::prelude::*;
+use serde_json::Value;
 use steadycat_sandbox::{Chance, Fault};
 use steadycat_standins::{SmtpFault, SmtpStandIn};
 use steadycat_testkit::{Cluster, Pooler, TestDatabase};
@@ -19,6 +20,7 @@ use super::compare::Stage;
 use super::plans::currencies_toml;
 use super::setting;
 use super::timeline::random_spend;
+use crate::bounds::unfinished_upload;
 use crate::served::{Served, answer, eventually, limit_file_size};
 
 const MAX_ATTEMPTS: usize = 3000;
@@ -78,6 +80,7 @@ fn run(database: &TestDatabase, cluster: Option<&Cluster>, replicas: usize) {
     let patience = 60 + setting("SIMULATION_PEOPLE", 0) / 100;
     assert!((0..patience).any(|_| is_quiet()), "mail is still going out");
     drop((served, servers));
+    assert_eq!(database.sql("SELECT count(*) FROM positions WHERE name LIKE 'restore%'"), "0");
     let ids = smtp.received.all().iter().map(|mail| mail.header("message-id").unwrap().to_owned()).collect_vec();
     println!("{} emails", ids.len());
     assert!(ids.len() >= 10);
@@ -106,8 +109,15 @@ async fn storm(
         "public_url = 'https://pay.example'\n[revenuecat]\nsweep = false\n[email]\nurl = '{}'\n{contact}\n{campaigns}",
         smtp.url()
     );
+    // It takes connections, and never answers.
+    let mute = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!(
+        "[feed]\nretention = '365d'\n[feed.endpoints.mute]\nurl = 'http://{}'\nsecret = 'whsec_{}'",
+        mute.local_addr().unwrap(),
+        "A".repeat(32)
+    );
     let write_settings = |version| {
-        let text = format!("{settings}\n{}", currencies_toml(version));
+        let text = format!("{settings}\n{endpoint}\n{}", currencies_toml(version));
         std::fs::write(database.folder.path().join("steadycat.toml"), text).unwrap();
     };
     write_settings(1);
@@ -162,7 +172,7 @@ async fn storm(
         }
     };
     let faults = async {
-        let mut dice = StdRng::seed_from_u64(seed);
+        let (mut dice, mut uploads) = (StdRng::seed_from_u64(seed), Vec::new());
         for kill in 1..=kills {
             while sent.get() < deliveries.len() * kill / (kills + 1) {
                 tokio::time::sleep(Duration::from_millis(1)).await;
@@ -196,9 +206,28 @@ async fn storm(
                 }
             }
             servers.borrow_mut()[victim] = Served::run(&mut serve());
+            uploads = (0..60).filter_map(|_| unfinished_upload(servers.borrow()[victim].process.address)).collect();
+        }
+        uploads
+    };
+    // No crash may pass for a restore, or give out a version twice.
+    let reader = async {
+        let (mut cursor, mut versions) = (String::new(), HashMap::new());
+        while sent.get() < deliveries.len() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            let request = servers.borrow()[sent.get() % replicas].get(&format!("/v1/changes?after={cursor}"));
+            let Ok(response) = request.send().await else { continue };
+            assert!([200, 503].contains(&response.status().as_u16()), "{response:?}");
+            let page: Value = response.json().await.unwrap_or_default();
+            for item in page["items"].as_array().into_iter().flatten() {
+                let version = item["version"].as_i64();
+                let before = versions.insert(format!("{} {}", item["id"], item["environment"]), version);
+                assert!(before.flatten() <= version, "{item}");
+            }
+            cursor = page["next"].as_str().map_or(cursor, Into::into);
         }
     };
-    tokio::join!(traffic, spends, faults);
+    tokio::join!(traffic, spends, faults, reader);
 
     let (servers, acknowledged) = (servers.into_inner(), acknowledged.into_inner());
     let counts = servers[0].settled().await;

@@ -1,0 +1,14 @@
+//! When the database was last found to have been restored.
+
+use steadycat_core::Time;
+use steadycat_store::Db;
+
+use crate::Result;
+
+pub(crate) const RESTORED_AT: &str = "restored_at";
+/// The version that everyone got then. Any lower one was given out before.
+pub(crate) const RESTORED_VERSION: &str = "restored_version";
+
+pub(crate) fn restored_at(db: &mut Db) -> Result<Option<Time>> {
+    Ok(Some(db.cursor(RESTORED_AT)?).filter(|&millis| millis > 0).map(Time::from_millis))
+}
