@@ -5,10 +5,10 @@ use std::process::{Child, Command};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use steadycat_testkit::{SIGNING_SECRET, TestDatabase};
+use steadycat_testkit::{SIGNING_SECRET, TestDatabase, peak_megabytes};
 
 use crate::deferred::Deferred;
-use crate::measure::{Usage, median, peak_megabytes, percentile, print_header};
+use crate::measure::{Usage, median, percentile, print_header};
 use crate::workload::{CHECKS, Workload, all_on, wallet_settings};
 use crate::{Bench, Database, http};
 

@@ -3,6 +3,8 @@
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use steadycat_testkit::peak_megabytes;
+
 pub fn percentile(values: impl IntoIterator<Item = f64>, fraction: f64) -> f64 {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
@@ -15,14 +17,6 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
 
 pub fn millis_since(started: Instant) -> f64 {
     started.elapsed().as_secs_f64() * 1000.0
-}
-
-/// The most memory that a running process has had resident.
-pub fn peak_megabytes(pid: u32) -> Option<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kib =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse::<f64>().ok());
-    Some(kib? * 1024.0 / 1e6)
 }
 
 /// What the whole machine has used, so that PostgreSQL's share counts, less the processor time of the load itself.

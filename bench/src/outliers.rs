@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use steadycat_sandbox::{Action, Clock, Interval, World};
-use steadycat_testkit::{ADMIN_KEY, API_KEY, DAY_MS, Webhook, now_ms};
+use steadycat_testkit::{ADMIN_KEY, API_KEY, DAY_MS, Webhook, now_ms, peak_megabytes};
 
 use crate::deferred::Deferred;
 use crate::http::{self, Connection};
-use crate::measure::{median, millis_since, peak_megabytes, print_header};
+use crate::measure::{median, millis_since, print_header};
 use crate::workload::{SANDBOX_WALLETS, all_on, unlimited};
 use crate::{Bench, Database};
 

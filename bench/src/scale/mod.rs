@@ -5,10 +5,10 @@ mod requests;
 
 use std::time::{Duration, Instant};
 
-use steadycat_testkit::{TestDatabase, steadycat};
+use steadycat_testkit::{TestDatabase, peak_megabytes, steadycat};
 
 use self::population::{Population, Sample};
-use crate::measure::{millis_since, peak_megabytes, print_header, run_command};
+use crate::measure::{millis_since, print_header, run_command};
 use crate::{Bench, Database, http, revenuecat_settings};
 
 type Column = Vec<(String, f64)>;

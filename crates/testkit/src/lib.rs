@@ -9,7 +9,7 @@ mod webhook;
 pub use cluster::Cluster;
 pub use database::TestDatabase;
 pub use pooler::Pooler;
-pub use process::{ADMIN_KEY, API_KEY, SIGNING_SECRET, ServerProcess, now_ms, steadycat};
+pub use process::{ADMIN_KEY, API_KEY, SIGNING_SECRET, ServerProcess, now_ms, peak_megabytes, steadycat};
 pub use webhook::{DAY_MS, Webhook};
 
 /// Makes two tests of each function that takes a [`TestDatabase`]: one on SQLite, and an ignored one on PostgreSQL.

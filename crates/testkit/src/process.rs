@@ -19,6 +19,14 @@ pub fn now_ms() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
 }
 
+/// The most memory that a running process has had resident.
+pub fn peak_megabytes(pid: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kib =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse::<f64>().ok());
+    Some(kib? * 1024.0 / 1e6)
+}
+
 /// `program` with the test credentials and `database`, and nothing else from this process's environment.
 pub fn steadycat(program: impl AsRef<Path>, database: &TestDatabase) -> Command {
     let mut command = Command::new(program.as_ref());
@@ -56,13 +64,6 @@ impl ServerProcess {
 
     pub fn pid(&self) -> u32 {
         self.child.id()
-    }
-
-    /// The most memory that it has had at once.
-    pub fn peak_megabytes(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-        kilobytes.unwrap().parse::<u64>().unwrap() / 1000
     }
 
     /// Sends a signal, such as `TERM` or `KILL`.

@@ -12,7 +12,7 @@ use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use rand::distr::{Alphanumeric, SampleString};
 use rand::prelude::*;
-use steadycat_testkit::{Cluster, TestDatabase, on_both_databases};
+use steadycat_testkit::{Cluster, TestDatabase, on_both_databases, peak_megabytes};
 
 use crate::served::{Served, answer, eventually, limit_file_size, purchase, steadycat, under_ulimit};
 use crate::wallets::serve_with;
@@ -20,7 +20,7 @@ use crate::wallets::serve_with;
 on_both_databases!(async large_bodies_are_stored_and_indexed_in_bounded_memory);
 
 const MIB: usize = 1024 * 1024;
-const MEMORY_CAP_MB: u64 = 256;
+const MEMORY_CAP_MB: f64 = 256.0;
 
 /// Sends all but the end of a body of 1 MiB, unless the server hangs up first.
 pub fn unfinished_upload(address: SocketAddr) -> Option<TcpStream> {
@@ -37,7 +37,7 @@ async fn unfinished_uploads_take_bounded_memory_and_keep_no_webhook_out() {
     let served = Served::start(&database);
     let uploads: Vec<_> = (0..500).filter_map(|_| unfinished_upload(served.process.address)).collect();
     served.deliver(&[purchase("small"), purchase("large").with("metadata", "x".repeat(MIB - 5000))]).await;
-    assert!(uploads.len() > 400 && served.process.peak_megabytes() < MEMORY_CAP_MB);
+    assert!(uploads.len() > 400 && peak_megabytes(served.process.pid()).unwrap() < MEMORY_CAP_MB);
 }
 
 async fn large_bodies_are_stored_and_indexed_in_bounded_memory(database: &TestDatabase) {
@@ -56,7 +56,7 @@ async fn large_bodies_are_stored_and_indexed_in_bounded_memory(database: &TestDa
     let is_indexed =
         async || (database.sql("SELECT position FROM positions WHERE name = 'digested'") == "400").then_some(());
     eventually("the indexer", is_indexed).await;
-    assert!(served.process.peak_megabytes() < MEMORY_CAP_MB);
+    assert!(peak_megabytes(served.process.pid()).unwrap() < MEMORY_CAP_MB);
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
--- The same as for SQLite, whose file explains each table.
+-- The same as for SQLite, whose file explains each table. In the largest, numbers come first, which saves padding.
 ALTER TABLE steadycat.cursors RENAME TO positions;
 ALTER TABLE steadycat.facts RENAME TO old_facts;
 ALTER TABLE steadycat.bodies RENAME TO old_bodies;
@@ -16,12 +16,12 @@ ALTER TABLE steadycat.published RENAME TO old_published;
 
 CREATE TABLE steadycat.log (
     seq         BIGINT PRIMARY KEY,
+    received_at BIGINT NOT NULL,
+    bytes       BIGINT NOT NULL,
     event_id    TEXT   NOT NULL,
     type        TEXT   NOT NULL,
     source      TEXT   NOT NULL,
     environment TEXT,
-    received_at BIGINT NOT NULL,
-    bytes       BIGINT NOT NULL,
     fact        BYTEA  NOT NULL
 );
 
@@ -50,11 +50,11 @@ CREATE TABLE steadycat.event_keys (
 
 CREATE TABLE steadycat.outcomes (
     seq        BIGINT PRIMARY KEY,
+    attempts   BIGINT NOT NULL,
+    applied_at BIGINT NOT NULL,
     outcome    TEXT   NOT NULL,
     reason     TEXT,
     detail     TEXT,
-    attempts   BIGINT NOT NULL,
-    applied_at BIGINT NOT NULL,
     result     BYTEA
 );
 CREATE INDEX failed_facts ON steadycat.outcomes (seq) WHERE outcome = 'failed';
@@ -74,7 +74,7 @@ CREATE TABLE steadycat.customers (
     subscriptions      TEXT   NOT NULL,
     state              BYTEA  NOT NULL,
     wallet             BYTEA
-) WITH (fillfactor = 70, toast_tuple_target = 4080);
+) WITH (fillfactor = 80, toast_tuple_target = 4080);
 
 CREATE TABLE steadycat.archive (
     id     BIGINT PRIMARY KEY,
