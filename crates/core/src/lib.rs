@@ -51,7 +51,7 @@ pub use recovery::{
     cases, is_trouble,
 };
 pub use send_result::SendResult;
-pub use skew::{SkewEstimate, TOLERATED_SKEW_MS};
+pub use skew::{RemoteClock, TOLERATED_SKEW_MS};
 pub use standing::{Ending, Renewal, Standing};
 pub use store::{Environment, Store};
 pub use temporary::LONGEST_TEMPORARY_GRANT;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::{Change, Fact, FactKind, Identity, Purchase, PurchaseEvent, Renewal, UserId};
+use crate::{Change, Ending, Fact, FactKind, Identity, Purchase, PurchaseEvent, Renewal, UserId};
 
 /// It is anonymous and sorts after RevenueCat's own, so a pseudonym is never preferred to a real id.
 const PREFIX: &str = "$RCAnonymousID:~erased-";
@@ -52,7 +52,8 @@ impl PurchaseEvent {
     /// not going to renew, and has been over for a while, tells them apart.
     fn resubscribes(&self, purchase: &Purchase) -> bool {
         let before = purchase.standing();
-        let was_given_up = before.renewal == Renewal::Off && !before.billing_issue;
+        let may_resume = before.billing_issue || matches!(before.ended, Some((Ending::Unpaid | Ending::Paused, _)));
+        let was_given_up = before.renewal == Renewal::Off && !may_resume;
         self.key.is_same(&purchase.key)
             && was_given_up
             && before.terms.end.is_some_and(|end| end + RENEWAL_GAP < self.terms.start)

@@ -1,11 +1,11 @@
 //! The time. A machine's own clock may be wrong, so on PostgreSQL every process keeps the database's, and any process
 //! follows RevenueCat's if that is far from it.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::RwLock;
-use steadycat_core::{SkewEstimate, TOLERATED_SKEW_MS, Time};
+use steadycat_core::{RemoteClock, TOLERATED_SKEW_MS, Time};
 
 use crate::{Engine, Result};
 
@@ -23,7 +23,7 @@ pub struct Clock {
 struct Corrections {
     /// What the database's clock showed, and when.
     database: Option<(Time, Instant)>,
-    revenuecat: SkewEstimate,
+    revenuecat: RemoteClock,
 }
 
 /// A clock that is wrong, and is not being used.
@@ -51,7 +51,8 @@ impl Clock {
 
     pub fn now(&self) -> Time {
         let Some(corrections) = self.corrections.as_ref().map(|it| it.read()) else { return (self.own)() };
-        Time::from_millis(self.shared_time(&corrections).millis() + corrections.revenuecat.correction_ms())
+        let shared = self.shared_time(&corrections);
+        corrections.overruling(shared).unwrap_or(shared)
     }
 
     fn shared_time(&self, corrections: &Corrections) -> Time {
@@ -59,7 +60,24 @@ impl Clock {
     }
 }
 
+impl Corrections {
+    /// RevenueCat's time, if it is far from `shared`.
+    fn overruling(&self, shared: Time) -> Option<Time> {
+        let theirs = self.revenuecat.time_ms(steady_ms())?;
+        ((theirs - shared.millis()).abs() > TOLERATED_SKEW_MS).then(|| Time::from_millis(theirs))
+    }
+}
+
+fn steady_ms() -> i64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_millis() as i64
+}
+
 impl Engine {
+    pub fn keeps_simulated_time(&self) -> bool {
+        self.clock.corrections.is_none()
+    }
+
     /// By this machine alone.
     pub fn uncorrected_now(&self) -> Time {
         (self.clock.own)()
@@ -86,19 +104,24 @@ impl Engine {
 
     /// Takes the date on an answer that RevenueCat has just given.
     pub fn note_revenuecat_time(&self, date: Time) {
-        if let Some(mut corrections) = self.clock.corrections.as_ref().map(|it| it.write()) {
-            let ours = self.clock.shared_time(&corrections);
-            corrections.revenuecat.observe(ours.millis(), date.millis());
+        if let Some(corrections) = &self.clock.corrections {
+            corrections.write().revenuecat.observe(steady_ms(), date.millis());
         }
     }
 
     pub fn clock_skew(&self) -> Option<Skew> {
         let corrections = self.clock.corrections.as_ref()?.read();
         let keeper = if corrections.database.is_some() { "The database's" } else { "This machine's" };
-        let own_lead_ms = self.uncorrected_now().millis() - self.clock.shared_time(&corrections).millis();
+        let shared = self.clock.shared_time(&corrections);
+        let lead_ms = |time: Time, right: Time| time.millis() - right.millis();
+        let shared_lead_ms = corrections.overruling(shared).map_or(0, |right| lead_ms(shared, right));
         let skews = [
-            Skew { whose: keeper, against: "RevenueCat's", ahead_ms: -corrections.revenuecat.correction_ms() },
-            Skew { whose: "This machine's", against: "the database's", ahead_ms: own_lead_ms },
+            Skew { whose: keeper, against: "RevenueCat's", ahead_ms: shared_lead_ms },
+            Skew {
+                whose: "This machine's",
+                against: "the database's",
+                ahead_ms: lead_ms(self.uncorrected_now(), shared),
+            },
         ];
         skews.into_iter().find(|skew| skew.ahead_ms.abs() > TOLERATED_SKEW_MS)
     }

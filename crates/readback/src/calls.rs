@@ -85,10 +85,7 @@ impl ReadBack {
             self.note_health(result.as_ref().err());
             match result {
                 Ok(page) => {
-                    // A slow answer does not say when it was dated.
-                    if page.took < CLOCK_MARGIN {
-                        self.engine.note_revenuecat_time(Time::from_millis(page.date.as_millisecond()));
-                    }
+                    self.note_date(&page);
                     return self.heed_usage(domain, &page, known_limit).await.map(|()| page);
                 }
                 Err(ApiError::RateLimited { retry_after }) => {

@@ -1,6 +1,7 @@
 //! Reads RevenueCat's API within our share of its rate limits, and hands what it says to the engine as facts.
 
 mod calls;
+mod clock;
 mod diagnose;
 mod observe;
 mod pass;

@@ -59,7 +59,11 @@ impl ReadBack {
             let idle = Mutex::new(());
             join_all((0..AT_ONCE).map(|_| reader(lane, &idle))).await
         };
-        stopping.run_until_cancelled(async { tokio::join!(readers(Lane::Events), readers(Lane::Sweep)) }).await;
+        stopping
+            .run_until_cancelled(async {
+                tokio::join!(readers(Lane::Events), readers(Lane::Sweep), self.recheck_wrong_clock())
+            })
+            .await;
     }
 
     /// Does one round of a lane's work, and returns whether there was any.

@@ -93,6 +93,11 @@ impl<'a> Event<'a> {
         self.fields.get(field).is_some()
     }
 
+    /// Of the field's JSON. Zero if it is absent.
+    pub fn bytes_of(&self, field: &str) -> usize {
+        self.fields.get(field).map_or(0, |raw| raw.get().len())
+    }
+
     /// `None` if the field is absent or null.
     pub fn get<T: DeserializeOwned>(
         &self,

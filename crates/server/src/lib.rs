@@ -18,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use steadycat_engine::Engine;
+use steadycat_readback::ReadBack;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -67,16 +68,21 @@ impl Server {
         let listener = TcpListener::bind(&settings.listen).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
         let opening = settings.clone();
+        let engine = Arc::new(app::off_thread(move || open_engine(&opening, clock)).await?);
+        let read_back = settings.read_back.clone().map(|it| ReadBack::new(engine.clone(), it)).transpose()?;
+        // Nothing is dated before the clock is known to be right.
+        if let Some(read_back) = &read_back {
+            read_back.check_clock().await;
+        }
+        let opening = settings.clone();
         let open = move || {
-            let engine = open_engine(&opening, clock)?;
             engine
                 .claim_project()
                 .and_then(|()| engine.upkeep().adopt_settings())
                 .and_then(|()| engine.upkeep().recover_from_restore())
                 .map_err(|cause| StartError::Database { location: opening.database.to_string(), cause })?;
-            let engine = Arc::new(engine);
             let applier = Applier::spawn(engine.clone());
-            App::new(engine, &opening, credentials, applier.waker()).map(|app| (app, applier))
+            App::new(engine, &opening, credentials, read_back, applier.waker()).map(|app| (app, applier))
         };
         let (app, applier) = app::off_thread(open).await?;
 

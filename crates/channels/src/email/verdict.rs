@@ -11,26 +11,11 @@ const BAD_RECIPIENT_STATUSES: [&str; 5] = ["5.1.1", "5.1.2", "5.1.3", "5.1.6", "
 /// For servers that give no enhanced status.
 const BAD_RECIPIENT_PHRASES: [&str; 5] =
     ["user unknown", "unknown user", "no such user", "no such mailbox", "unknown recipient"];
-/// Postfix reports a bad sender only after the recipient, and hosted relays only after the message. That is also when
-/// they tell of a missing permission, a paused account or a quota.
-const OUR_FAULT_PHRASES: [&str; 16] = [
-    "sender",
-    "from address",
-    "sendas",
-    "relay",
-    "authenticat",
-    "verif",
-    "access denied",
-    "not authorized",
-    "unauthorized",
-    "permission",
-    "sending paused",
-    "sending suspended",
-    "account is paused",
-    "sending limit",
-    "sending quota",
-    "configuration set",
-];
+/// Postfix reports a bad sender only after the recipient, and hosted relays only after the message.
+const OUR_FAULT_PHRASES: [&str; 6] = ["sender", "from address", "sendas", "relay", "authenticat", "verif"];
+/// Hosted relays also tell of a missing permission, a paused account or a quota after the message, each in words of its
+/// own. So a message is given up only if it is itself to blame.
+const BAD_MESSAGE_PHRASES: [&str; 7] = ["spam", "virus", "malware", "content", "too big", "too large", "too long"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum SmtpPhase {
@@ -85,12 +70,14 @@ fn refused(step: SmtpPhase, code: u16, reply: &str) -> SendResult {
     let is_bad_recipient =
         status.map_or(says(&BAD_RECIPIENT_PHRASES), |status| BAD_RECIPIENT_STATUSES.contains(&status));
     let is_closed_mailbox = status.is_some_and(|status| status.starts_with("5.2."));
+    let is_bad_message =
+        says(&BAD_MESSAGE_PHRASES) || status.is_some_and(|status| status == "5.3.4" || status.starts_with("5.6."));
 
     match step {
         _ if code < 500 || code == 530 || says(&OUR_FAULT_PHRASES) => SendResult::temporary(cause),
         SmtpPhase::Recipient | SmtpPhase::Message if is_bad_recipient => SendResult::Unreachable { cause },
         SmtpPhase::Recipient if is_closed_mailbox => SendResult::Rejected { cause },
-        SmtpPhase::Message => SendResult::Rejected { cause },
+        SmtpPhase::Message if is_closed_mailbox || is_bad_message => SendResult::Rejected { cause },
         _ => SendResult::temporary(cause),
     }
 }

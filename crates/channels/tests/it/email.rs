@@ -94,6 +94,7 @@ async fn only_clear_evidence_blames_the_recipient() {
         (RefuseMessage("554 Message rejected: Email address is not verified"), Temporary, "554"),
         (RefuseMessage("554 Access denied: User `arn:aws:iam::1:user/a' is not authorized"), Temporary, "554"),
         (RefuseMessage("554 Message rejected: Sending paused for this account"), Temporary, "554"),
+        (RefuseMessage("550 5.7.1 Domain is not allowed to send"), Temporary, "550"),
         (RefuseMessage("554 5.2.252 SendAsDenied"), Temporary, "554"),
         (RefuseMessage("554 5.7.1 Looks like spam"), Rejected, "the message"),
         (RefuseMessage("552 5.3.4 Too big"), Rejected, "5.3.4"),

@@ -158,10 +158,14 @@ impl Step {
     /// that. A message in the app is shown once however often it is sent.
     pub fn may_have_gone_before(&self, restored_at: Time, case: &Case) -> bool {
         let reason = if self.stage == Some(Stage::Lapsed) { Move::Lapsed } else { Move::Opened };
-        let since = match case.transitions.iter().rfind(|transition| transition.reason == reason) {
-            // The reads that follow a restore find what was lost in it.
-            _ if case.found_by_read && case.opened_at() < restored_at + CATCHING_UP => case.period_start,
-            transition => transition.map_or(case.opened_at(), |transition| transition.at),
+        let transition = case.transitions.iter().rfind(|transition| transition.reason == reason);
+        let at = transition.map_or(case.opened_at(), |transition| transition.at);
+        // The reads that follow a restore find what was lost in it, and do not say when that began.
+        let was_lost = case.found_by_read && (restored_at..restored_at + CATCHING_UP).contains(&at);
+        let since = match reason {
+            Move::Opened if was_lost => case.period_start,
+            _ if was_lost => case.access_ends.map_or(at, |end| end.min(at)),
+            _ => at,
         };
         self.channel != Channel::InApp && since + self.after <= restored_at
     }

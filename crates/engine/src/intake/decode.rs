@@ -18,15 +18,33 @@ const STAMP_TOLERANCE: Duration = Duration::from_hours(24);
 /// Stores start a period at most a day ahead. The rest is room for next month's renewal in a test written by hand.
 const PERIOD_TOLERANCE: Duration = Duration::from_hours(45 * 24);
 const MAX_NAME_BYTES: usize = 200;
+/// The fields that go into a fact whole. A customer's facts are read all at once, so none may be very large.
+const LISTS: [&str; 8] = [
+    "aliases",
+    "transferred_from",
+    "transferred_to",
+    "redeemed_from",
+    "redeemed_by",
+    "entitlement_ids",
+    "entitlement_id",
+    "adjustments",
+];
+const MAX_LIST_BYTES: usize = 64 * 1024;
 
 const NO_USER: FieldError = FieldError { field: "app_user_id", expected: "an id of 1 to 2048 bytes, with no NUL" };
 
 pub(crate) fn fact(event: &Event<'_>, received_at: Time) -> Fact {
     let stamp = event.millis("event_timestamp_ms").ok().flatten().map(Time::from_millis);
     let at = stamp.filter(|&at| at <= received_at + STAMP_TOLERANCE);
-    let users = customer_ids(event);
-    let kind =
-        kind(event, &users, received_at).unwrap_or_else(|error| FactKind::Malformed { cause: error.to_string() });
+    let mut users = customer_ids(event);
+    let kind = match LISTS.into_iter().find(|field| event.bytes_of(field) > MAX_LIST_BYTES) {
+        Some(field) => {
+            users.truncate(1);
+            Err(FieldError { field, expected: "at most 64 KiB" })
+        }
+        None => kind(event, &users, received_at),
+    };
+    let kind = kind.unwrap_or_else(|error| FactKind::Malformed { cause: error.to_string() });
     Fact { at, users, kind }
 }
 

@@ -40,7 +40,7 @@ impl Delivery {
     }
 
     /// Every customer's id that it has.
-    pub(super) fn ids(&self) -> impl Iterator<Item = &UserId> {
+    pub fn ids(&self) -> impl Iterator<Item = &UserId> {
         self.ids_in_fact.iter().chain(&self.ids_only_in_body)
     }
 

@@ -58,6 +58,9 @@ pub(crate) struct Made {
     /// Whether RevenueCat made it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub remote: bool,
+    /// Of its idempotency key alone. Format 1 did not keep it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_hash: Option<i64>,
 }
 
 impl Engine {

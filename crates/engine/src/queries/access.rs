@@ -34,10 +34,7 @@ impl Queries<'_> {
         self.inspect(|state| {
             let id = match state.find(user)? {
                 Some(id) => Some(id),
-                None => {
-                    let pseudonym = erasures(state.db, [user])?.into_values().find_map(|it| UserId::new(it.alias));
-                    pseudonym.map_or(Ok(None), |pseudonym| state.find(&pseudonym))?
-                }
+                None => state.find_erased(user)?,
             };
             let holdings = id.map(|id| state.holdings(id, state.now)).transpose()?.unwrap_or_default();
             let decision = holdings[environment as usize].entitlements.get(entitlement);

@@ -4,14 +4,15 @@ use std::fmt;
 use std::str::FromStr;
 
 use itertools::Itertools;
-use steadycat_core::{Environment, Time};
+use steadycat_core::Environment;
 use steadycat_store::{ChangeRow, CustomerId, Db};
 
 use super::customers::views;
 use crate::records::WorkingSet;
-use crate::storage::counter::{LAST_VERSION, version_at};
+use crate::storage::counter::LAST_VERSION;
+use crate::storage::hashes::short_hash;
 use crate::storage::json;
-use crate::storage::restores::RESTORED_VERSION;
+use crate::storage::restores::{CURSOR_KEY, RESTORED_VERSION};
 use crate::{CustomerView, Queries, Result};
 
 pub(crate) const PRUNED_THROUGH: &str = "changes_pruned_through";
@@ -24,6 +25,8 @@ pub struct Cursor {
     place: Position,
     /// The latest version when it was given out, which tells if a restore has come since. Zero in those of format 1.
     version: i64,
+    /// Only a cursor that this database gave out may have it taken for restored.
+    seal: u64,
 }
 
 /// A place in the feed.
@@ -46,7 +49,9 @@ pub enum BadCursor {
     Unknown,
     #[error("changes after this cursor have been pruned; start again without one, which lists every customer")]
     Pruned,
-    #[error("the database has been restored since; start again without a cursor, which lists every customer")]
+    #[error(
+        "the database has been restored since, or the cursor is another's; start again without a cursor, which lists every customer"
+    )]
     Restored {
         /// The cursor's version, if the cursor is the first sign of that restore.
         unnoticed: Option<i64>,
@@ -56,7 +61,7 @@ pub enum BadCursor {
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.place)?;
-        if self.version > 0 { write!(f, "_{}", self.version) } else { Ok(()) }
+        if self.version > 0 { write!(f, "_{}_{}", self.version, self.seal) } else { Ok(()) }
     }
 }
 
@@ -64,8 +69,12 @@ impl FromStr for Cursor {
     type Err = BadCursor;
 
     fn from_str(text: &str) -> Result<Self, BadCursor> {
-        let (place, version) = text.split_once('_').unwrap_or((text, "0"));
-        Ok(Self { place: place.parse()?, version: number(version)? })
+        let (place, version, seal) = text.split('_').collect_tuple().unwrap_or((text, "0", "0"));
+        Ok(Self {
+            place: place.parse()?,
+            version: number(version)?,
+            seal: seal.parse().map_err(|_| BadCursor::Unknown)?,
+        })
     }
 }
 
@@ -97,7 +106,7 @@ impl Queries<'_> {
     /// Without a cursor it starts from the beginning. The reader has caught up when the cursor stays put.
     pub fn changes(&self, after: Option<Cursor>, limit: usize) -> Result<Result<FeedPage, BadCursor>> {
         self.inspect(|state| {
-            if let Some(fault) = after.map(|cursor| cursor.fault(state.db, state.now)).transpose()?.flatten() {
+            if let Some(fault) = after.map(|cursor| cursor.fault(state.db)).transpose()?.flatten() {
                 return Ok(Err(fault));
             }
             let mut place = after.map_or_else(|| Position::beginning(state.db), |cursor| Ok(cursor.place))?;
@@ -110,7 +119,8 @@ impl Queries<'_> {
                     break;
                 }
             }
-            let moved = Cursor { place, version: state.db.cursor(LAST_VERSION)? };
+            let version = state.db.cursor(LAST_VERSION)?;
+            let moved = Cursor::sealed(state.db, place, version)?;
             let next = after.filter(|cursor| cursor.place == place).unwrap_or(moved);
             Ok(Ok(FeedPage { items: items.into_iter().map(|(_, view)| view).collect(), next }))
         })
@@ -118,12 +128,14 @@ impl Queries<'_> {
 }
 
 impl Cursor {
-    fn fault(self, db: &mut Db, now: Time) -> Result<Option<BadCursor>> {
-        let (Self { place, version }, last_version) = (self, db.cursor(LAST_VERSION)?);
-        if version > last_version.max(version_at(now)) {
-            return Ok(Some(BadCursor::Unknown));
-        }
-        if version < db.cursor(RESTORED_VERSION)? {
+    fn sealed(db: &mut Db, place: Position, version: i64) -> Result<Self> {
+        let seal = short_hash(&format!("{} {place} {version}", db.cursor(CURSOR_KEY)?)).cast_unsigned();
+        Ok(Self { place, version, seal: if version == 0 { 0 } else { seal } })
+    }
+
+    fn fault(self, db: &mut Db) -> Result<Option<BadCursor>> {
+        let (Self { place, version, .. }, last_version) = (self, db.cursor(LAST_VERSION)?);
+        if version < db.cursor(RESTORED_VERSION)? || self != Self::sealed(db, place, version)? {
             return Ok(Some(BadCursor::Restored { unnoticed: None }));
         }
         if place.is_pruned(db)? {
@@ -134,7 +146,7 @@ impl Cursor {
         let is_lost = version > last_version
             || place.position > db.last_change()?
             || change.is_some_and(|change| change.version > Some(version));
-        Ok(is_lost.then_some(BadCursor::Restored { unnoticed: Some(version) }))
+        Ok(is_lost.then_some(BadCursor::Restored { unnoticed: Some(version).filter(|&version| version > 0) }))
     }
 }
 

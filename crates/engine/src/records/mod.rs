@@ -28,6 +28,7 @@ pub(crate) use self::tombstones::Tombstone;
 pub(crate) use self::withheld::{count_withheld, is_unmapped};
 pub(crate) use self::writes::Writes;
 use crate::settings::Settings;
+use crate::storage::erasures::erasures;
 use crate::{Engine, Error, Result};
 
 pub(crate) struct WorkingSet<'db> {
@@ -179,6 +180,12 @@ impl<'db> WorkingSet<'db> {
         }
         self.load_users([user])?;
         Ok(self.aliases[user])
+    }
+
+    /// The customer whom an id named before it was erased.
+    pub fn find_erased(&mut self, user: &UserId) -> Result<Option<CustomerId>> {
+        let pseudonym = erasures(self.db, [user])?.into_values().find_map(|it| UserId::new(it.alias));
+        pseudonym.map_or(Ok(None), |pseudonym| self.find(&pseudonym))
     }
 
     /// For an id that state refers to, which must therefore be known.

@@ -44,7 +44,7 @@ impl Counters {
 }
 
 /// A thousand to the millisecond, which stays below 2^53 for two centuries.
-pub(crate) fn version_at(time: Time) -> i64 {
+fn version_at(time: Time) -> i64 {
     time.millis() * 1000
 }
 

@@ -9,7 +9,7 @@ use steadycat_store::{Db, Lock, ORIGIN};
 
 use crate::jobs::restart_endpoints;
 use crate::storage::counter::{Counters, LAST_VERSION};
-use crate::storage::restores::{RESTORED_AT, RESTORED_VERSION};
+use crate::storage::restores::{CURSOR_KEY, RESTORED_AT, RESTORED_VERSION};
 use crate::{Result, Upkeep};
 
 /// The highest version that is known to have been given out before a restore that no server has dealt with yet.
@@ -27,7 +27,13 @@ impl Upkeep<'_> {
             self.database.write(Lock::State, |db| {
                 // Another replica may have dealt with it in the meantime.
                 let is_copy = db.value(ORIGIN)?.is_some_and(|recorded| recorded != origin);
-                if is_copy || db.cursor(LAST_VERSION)? < seen {
+                let is_new = db.cursor(CURSOR_KEY)? == 0;
+                if is_new {
+                    db.set_cursor(CURSOR_KEY, rand::random_range(1..i64::MAX))?;
+                }
+                // The file may be that of a database which has been deleted.
+                let version = db.cursor(LAST_VERSION)?;
+                if is_copy || (version < seen && !(is_new && version == 0)) {
                     note_restore(db, seen)?;
                 }
                 Result::<_>::Ok(db.set_value(ORIGIN, &origin)?)

@@ -11,6 +11,8 @@ use steadycat_core::{
 use crate::apply::mark_balances;
 use crate::ledger::{Account, BalanceRead, Crediting, Ledger, Made};
 use crate::storage::erasures::erasures;
+use crate::storage::hashes::short_hash;
+use crate::storage::json;
 use crate::{Error, Result, Wallets};
 
 #[derive(Debug, Clone)]
@@ -101,20 +103,24 @@ impl Wallets<'_> {
             let transaction = Transaction::new(request.adjustments.clone(), balances.through.min(ledger.state.now));
             post(ledger, account, &key, &transaction, holder.reason.as_deref())?;
             take_remote_answer(ledger, &holder.user, (balances, asked_at), &key)?;
-            keep(ledger, &key, account, transaction).map(Ok)
+            keep(ledger, request, account, transaction).map(Ok)
         })
     }
 
     /// A repeat is no new grant, and so does not bring back someone who was erased.
     fn introduce_for_grants(&self, requests: &[Request]) -> Result<()> {
-        let mut grants: BTreeMap<_, _> =
-            requests.iter().filter(|it| it.is_grant()).map(|it| (it.transaction_id(), &it.user)).collect();
-        if !grants.is_empty() {
-            for made in self.database.read(|db| db.transactions(grants.keys().map(String::as_str)))? {
-                grants.remove(&made.key);
+        let grants = requests.iter().filter(|request| request.is_grant()).collect_vec();
+        if grants.is_empty() {
+            return Ok(());
+        }
+        let (erased, mut users) =
+            (self.database.read(|db| erasures(db, grants.iter().map(|it| &it.user)))?, Vec::new());
+        for request in grants {
+            if !erased.contains_key(&request.user) || self.earlier_answer(request)?.is_none() {
+                users.push(&request.user);
             }
         }
-        self.introduce(grants.into_values())
+        self.introduce(users)
     }
 
     pub fn transaction(&self, user: &UserId, key: &str) -> Result<Answer> {
@@ -207,12 +213,18 @@ fn make(ledger: &mut Ledger<'_, '_>, request: &Request, account: Option<Account>
     let open = ledger.open_allowances(account)?.into_keys().collect_vec();
     ledger.with_allowances(account, &open, |allowances| transaction.draw(allowances))?;
     post(ledger, account, &key, &transaction, request.reason.as_deref())?;
-    keep(ledger, &key, account, transaction).map(Ok)
+    keep(ledger, request, account, transaction).map(Ok)
 }
 
-fn keep(ledger: &mut Ledger<'_, '_>, key: &str, account: Account, transaction: Transaction) -> Result<Transacted> {
+fn keep(
+    ledger: &mut Ledger<'_, '_>,
+    request: &Request,
+    account: Account,
+    transaction: Transaction,
+) -> Result<Transacted> {
+    let (key, key_hash) = (&request.transaction_id(), Some(short_hash(&request.idempotency_key)));
     let remote = transaction.adjustments.keys().all(|code| ledger.state.settings.config.is_mirrored(code));
-    let made = Made { transaction, remote, balances: listed_balances(ledger, account)? };
+    let made = Made { transaction, remote, key_hash, balances: listed_balances(ledger, account)? };
     let answer = made.answer(key);
     ledger.keep_transaction(key, account, made).map(|()| answer)
 }
@@ -229,11 +241,23 @@ fn take_remote_answer(
     mark_balances(ledger.state, id, key)
 }
 
-/// Someone who is unknown may have used the key before they were erased.
+/// Someone who was erased may have used the key under an id that is now gone. Only the key's own hash finds that.
 fn possible_ids(ledger: &mut Ledger<'_, '_>, request: &Request, account: Option<Account>) -> Result<Vec<String>> {
-    let Some(account) = account else { return Ok(vec![request.transaction_id()]) };
-    let aliases = ledger.state.customer(account.customer)?.identity.aliases();
-    Ok(aliases.iter().map(|alias| transaction_id(alias, &request.idempotency_key)).collect())
+    let customer = match account {
+        Some(account) => Some(account.customer),
+        None => ledger.state.find_erased(&request.user)?,
+    };
+    let Some(customer) = customer else { return Ok(Vec::new()) };
+    let aliases = ledger.state.customer(customer)?.identity.aliases().clone();
+    let mut ids =
+        aliases.iter().chain([&request.user]).map(|it| transaction_id(it, &request.idempotency_key)).collect_vec();
+    if aliases.iter().any(UserId::is_pseudonym) {
+        for row in ledger.state.db.transactions_of([customer])? {
+            let made: Made = json::decode(&row.state)?;
+            ids.extend((made.key_hash == Some(short_hash(&request.idempotency_key))).then_some(row.key));
+        }
+    }
+    Ok(ids)
 }
 
 fn earlier(ledger: &mut Ledger<'_, '_>, request: &Request, account: Option<Account>) -> Result<Option<Answer>> {

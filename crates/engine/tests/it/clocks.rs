@@ -1,12 +1,14 @@
 //! A wrong clock changes nothing.
 
-use std::time::Duration;
-
 use steadycat_core::Time;
 use steadycat_engine::{Clock, Delivery, Engine, Source};
 use steadycat_testkit::{DAY_MS, TestDatabase, Webhook, now_ms};
 
 use crate::harness::credits;
+
+fn a_day_ahead() -> Clock {
+    Clock::fallible(|| Time::from_millis(now_ms() + DAY_MS))
+}
 
 fn open(database: &TestDatabase, clock: Clock) -> Engine {
     let engine = Engine::open(database.url.parse().unwrap(), credits(), clock).unwrap();
@@ -26,7 +28,7 @@ fn subscribe(engine: &Engine, now: i64) {
 #[ignore = "needs PostgreSQL"]
 fn a_replica_that_is_a_day_ahead_keeps_the_databases_time_and_says_so() {
     let database = TestDatabase::postgres();
-    let engine = open(&database, Clock::fallible(|| Time::from_millis(now_ms() + DAY_MS)));
+    let engine = open(&database, a_day_ahead());
     subscribe(&engine, now_ms());
     assert_eq!(database.sql("SELECT sum(amount) FROM ledger"), "50");
     assert!(engine.clock_skew().unwrap().to_string().starts_with("This machine's clock is 8640"));
@@ -35,16 +37,10 @@ fn a_replica_that_is_a_day_ahead_keeps_the_databases_time_and_says_so() {
 
 #[test]
 fn a_server_that_is_a_day_ahead_of_revenuecat_keeps_revenuecats_time_and_says_so() {
-    let (database, right) =
-        (TestDatabase::sqlite(), std::sync::Arc::new(parking_lot::Mutex::new(Time::from_millis(now_ms()))));
-    let shown = right.clone();
+    let database = TestDatabase::sqlite();
     open(&database, Clock::system());
-    let engine = open(&database, Clock::fallible(move || *shown.lock() + Duration::from_hours(24)));
-    for _ in 0..2 {
-        let later = *right.lock() + Duration::from_secs(10);
-        *right.lock() = later;
-        engine.note_revenuecat_time(later);
-    }
+    let engine = open(&database, a_day_ahead());
+    [now_ms() - 1000, now_ms()].into_iter().for_each(|date| engine.note_revenuecat_time(Time::from_millis(date)));
     subscribe(&engine, now_ms());
     assert_eq!(database.sql("SELECT sum(amount) FROM ledger"), "50");
     let skew = engine.clock_skew().unwrap().to_string();

@@ -124,8 +124,12 @@ fn only_an_act_of_their_own_brings_them_back(database: &TestDatabase) {
     let users = ["renews", "recovers", "repeats", "resubscribes", "buys", "restores"];
     let bought = users.map(|user| purchase(&format!("bought-{user}"), user));
     harness.deliver(&bought);
-    harness.deliver([&later(&bought[1], "BILLING_ISSUE", day(0) + 1), &later(&bought[3], "CANCELLATION", day(0) + 1)]);
-    let granted = harness.adjust("repeats", "old", 5).unwrap();
+    harness.deliver([
+        &later(&bought[1], "EXPIRATION", day(0) + 1).with("expiration_reason", "BILLING_ERROR"),
+        &later(&bought[3], "CANCELLATION", day(0) + 1),
+    ]);
+    harness.deliver([&later(&bought[2], "SUBSCRIBER_ALIAS", day(0)).with("aliases", vec!["logged-out"])]);
+    let granted = harness.adjust("logged-out", "old", 5).unwrap();
     users.iter().for_each(|user| assert!(harness.upkeep().erase(&id(user)).unwrap()));
 
     harness.set_clock(day(40));

@@ -100,8 +100,8 @@ fn a_pruned_cursor_is_refused_and_a_new_reader_gets_everyone(database: &TestData
     while harness.jobs().prune_changes(Duration::from_hours(24)).unwrap() {}
     assert_eq!(harness.queries().changes(old.cursor, 10).unwrap(), Err(BadCursor::Pruned));
     let fault = |cursor: &str| harness.queries().changes(cursor.parse().ok(), 10).unwrap().unwrap_err();
-    assert_eq!(fault("9999"), BadCursor::Restored { unnoticed: Some(0) });
-    assert_eq!(fault("7_9000000000000000"), BadCursor::Unknown);
+    assert_eq!(["9999", "7_1_1", "9999_9000000000000000_5"].map(fault), [BadCursor::Restored { unnoticed: None }; 3]);
+    assert_eq!("7_1".parse::<Cursor>(), Err(BadCursor::Unknown));
 
     let mut new = Copy::default();
     assert_eq!(new.catch_up(&harness), 7);

@@ -59,3 +59,14 @@ fn a_wrong_case_is_reported_and_repaired(database: &TestDatabase) {
         assert_eq!(database.sql("SELECT cents FROM cases"), "999", "{damage}");
     }
 }
+
+#[test]
+fn a_wallet_that_cannot_be_read_does_not_keep_access_from_being_repaired() {
+    let database = TestDatabase::sqlite();
+    let harness = Harness::with_config(&database, crate::harness::credits());
+    harness.deliver([&purchase("e1", "A")]);
+    let garbage = database.compressed("not a wallet");
+    database.sql(&format!("UPDATE customers SET wallet = {garbage}, answer = replace(answer, 'true', 'false')"));
+    let report = harness.upkeep().rebuild(Repair::Yes, |_, _| {}).unwrap();
+    assert_eq!((report.unreadable, report.differences, harness.is_pro("A")), (1, 1, true));
+}

@@ -98,3 +98,15 @@ fn replicas_know_each_others_events_before_they_are_applied(database: &TestDatab
     other.apply_pending().unwrap();
     assert_eq!(one.store([&a, &b, &c]), [Receipt::Duplicate; 3]);
 }
+
+#[test]
+fn an_event_with_an_enormous_list_is_stored_and_parked() {
+    let database = TestDatabase::sqlite();
+    let harness = Harness::new(&database);
+    let names: Vec<_> = (0..20_000).map(|number| format!("n{number}")).collect();
+    for field in ["aliases", "entitlement_ids"] {
+        harness.deliver([&crate::harness::purchase(field, "A").with(field, names.clone())]);
+        assert_eq!(harness.outcome(field).detail(), Some(&*format!("`{field}` must be at most 64 KiB")));
+    }
+    assert_eq!(database.sql("SELECT alias FROM aliases"), "A");
+}

@@ -33,6 +33,7 @@ use crate::settings::{Operations, Settings};
 const QUEUED_WEBHOOK_BYTES: usize = 32 * 1024 * 1024;
 /// What a queued webhook costs beyond its body.
 const WEBHOOK_OVERHEAD_BYTES: usize = 2048;
+const ID_OVERHEAD_BYTES: usize = 48;
 const QUEUED_READS: usize = 8192;
 const QUEUED_TRANSACTIONS: usize = 4096;
 /// Of each kind: lookups, operators' queries and updates.
@@ -54,6 +55,7 @@ pub(crate) struct App {
     lookups: Batcher<UserId, Option<StoredCustomer>>,
     transactions: Batcher<Request, Result<Transacted, Refusal>>,
     stats: Stats,
+    pings: Arc<Semaphore>,
     lookup_turns: Arc<Semaphore>,
     queries: Arc<Semaphore>,
     updates: Arc<Semaphore>,
@@ -65,6 +67,7 @@ impl App {
         engine: Arc<Engine>,
         settings: &Settings,
         credentials: Credentials,
+        read_back: Option<ReadBack>,
         applier: Waker,
     ) -> Result<Arc<Self>, StartError> {
         let prepare = || {
@@ -73,11 +76,6 @@ impl App {
         };
         let unsubscribe_key =
             prepare().map_err(|cause| StartError::Database { location: settings.database.to_string(), cause })?;
-        let read_back = settings
-            .read_back
-            .clone()
-            .map(|read_back| ReadBack::new(engine.clone(), read_back).map(Arc::new))
-            .transpose()?;
         let (endpoints, messenger) = (settings.endpoints.clone(), settings.messenger.clone());
         let ([storing, checking, reading, spending], waker) = (std::array::repeat(engine.clone()), applier.clone());
         let intake = Batcher::spawn("intake", QUEUED_WEBHOOK_BYTES, move |deliveries| {
@@ -95,7 +93,7 @@ impl App {
             engine,
             credentials,
             applier,
-            read_back,
+            read_back: read_back.map(Arc::new),
             endpoints,
             messenger,
             unsubscribe_key,
@@ -107,6 +105,7 @@ impl App {
             checks,
             lookups,
             transactions,
+            pings: Arc::new(Semaphore::new(1)),
             lookup_turns,
             queries,
             updates,
@@ -120,7 +119,8 @@ impl App {
     /// Returns once the event is durably stored.
     pub async fn store(&self, delivery: Delivery, body_bytes: usize) -> Result<Receipt, Problem> {
         self.traffic.count();
-        self.intake.submit(delivery, body_bytes + WEBHOOK_OVERHEAD_BYTES).await
+        let weight = body_bytes + delivery.ids().count() * ID_OVERHEAD_BYTES + WEBHOOK_OVERHEAD_BYTES;
+        self.intake.submit(delivery, weight).await
     }
 
     pub async fn access(&self, id: String, entitlement: String, environment: Environment) -> Result<Access, Problem> {
@@ -150,7 +150,12 @@ impl App {
         self.transactions.submit(request, 1).await
     }
 
-    /// For the app's reads that are too rare to be worth batching, and for probes.
+    /// Succeeds if the database answers. It waits behind no other call.
+    pub async fn ping(&self) -> Result<(), Problem> {
+        self.in_turn(&self.pings, Engine::ping).await
+    }
+
+    /// For the app's reads that are too rare to be worth batching.
     pub async fn look_up<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Engine) -> steadycat_engine::Result<T> + Send + 'static,

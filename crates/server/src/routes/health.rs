@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use steadycat_engine::Engine;
 
 use crate::app::App;
 use crate::problem::Problem;
@@ -15,5 +14,5 @@ pub(crate) async fn check_health() -> &'static str {
 /// Readiness
 #[utoipa::path(get, path = "/readyz", tag = "health", responses((status = OK, body = str, description = "The database answers")))]
 pub(crate) async fn check_readiness(State(app): State<Arc<App>>) -> Result<&'static str, Problem> {
-    app.look_up(Engine::ping).await.map(|()| "ok")
+    app.ping().await.map(|()| "ok")
 }

@@ -25,7 +25,7 @@ use crate::problem::Problem;
 )]
 pub(crate) async fn show_metrics(Admin(app): Admin) -> Result<impl IntoResponse, Problem> {
     let source = app.clone();
-    let text = app.look_up(move |_| {
+    let text = app.query(move |_| {
         let mut metrics = Metrics(Registry::with_prefix("steadycat"));
         // What cannot be saved now is kept, and a full disk is when metrics matter most.
         let _ = source.save_counts();

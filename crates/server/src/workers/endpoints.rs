@@ -35,7 +35,7 @@ impl Pusher {
 
     pub async fn round(self: Arc<Self>) -> Result<Duration> {
         let mut under_way = self.under_way.lock().await;
-        let (name, room) = (self.name.clone(), CHANGES_AT_ONCE.min(MOST_UNDER_WAY - under_way.len()));
+        let (name, room) = (self.name.clone(), CHANGES_AT_ONCE.min(MOST_UNDER_WAY.saturating_sub(under_way.len())));
         let claimed = match room {
             0 => None,
             _ => on_engine(&self.engine, move |engine| engine.jobs().claim_changes(&name, room)).await?,

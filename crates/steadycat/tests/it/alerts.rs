@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use steadycat_core::Time;
 use steadycat_engine::Clock;
-use steadycat_sandbox::{Interval, World};
+use steadycat_sandbox::{ApiConfig, Interval, World};
 use steadycat_server::Server;
 use steadycat_server::settings::Settings;
 use steadycat_standins::{SlackStandIn, SmtpStandIn, WebhookReceiver};
-use steadycat_testkit::{ADMIN_KEY, TestDatabase, now_ms};
+use steadycat_testkit::{ADMIN_KEY, DAY_MS, TestDatabase, now_ms};
 
 use crate::operations::{serve, text};
 use crate::served::{LocalRevenueCat, Served, answer, eventually, purchase};
@@ -105,4 +105,27 @@ async fn no_counter_falls_when_an_event_is_reprocessed() {
             "{metrics}"
         );
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_that_is_a_day_ahead_starts_on_revenuecats_time_and_alerts() {
+    let revenuecat = LocalRevenueCat::start(World::new(1, steadycat_sandbox::Clock::REAL_TIME)).await;
+    let (database, slack) = (TestDatabase::sqlite(), SlackStandIn::start().await);
+    let file = database.folder.path().join("steadycat.toml");
+    let settings = format!(
+        "listen = '127.0.0.1:0'\nwebhook_secret = 'w'\napi_key = 'k'\nadmin_key = 'a'\ndatabase_url = '{}'
+        alerts.slack_url = '{}'\n[revenuecat]\nurl = '{}'\napi_key = '{}'\nproject_id = '{}'",
+        database.url,
+        slack.url(),
+        revenuecat.url(),
+        ApiConfig::V2_KEY,
+        ApiConfig::PROJECT_ID
+    );
+    std::fs::write(&file, settings).unwrap();
+    let clock = Clock::fallible(|| Time::from_millis(now_ms() + DAY_MS));
+    let server = Server::start(Settings::from_file_alone(&file).unwrap(), clock).await.unwrap();
+    assert!((server.engine().now().millis() - now_ms()).abs() < DAY_MS / 24);
+    let alert = eventually("the alert", async || slack.received.all().pop()).await;
+    assert!(alert.contains("s ahead of RevenueCat's"), "{alert}");
+    server.shutdown().await;
 }

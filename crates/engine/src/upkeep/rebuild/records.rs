@@ -5,10 +5,18 @@ use steadycat_core::UserId;
 use steadycat_store::CustomerId;
 
 use super::cases::differing_cases;
-use super::{CUSTOMERS_AT_ONCE, Difference, Rebuilt, Repair, wallets};
+use super::wallets::audit;
+use super::{CUSTOMERS_AT_ONCE, Difference, Rebuilt, Repair};
 use crate::records::{Answer, WorkingSet};
 use crate::storage::json;
 use crate::{Error, Result, Upkeep};
+
+/// A wallet that cannot be read is no reason to leave access wrong.
+#[derive(Clone, Copy, PartialEq)]
+enum Wallets {
+    Included,
+    LeftOut,
+}
 
 impl Upkeep<'_> {
     /// A page that has a damaged customer is tried again one by one, and that customer is reported.
@@ -18,7 +26,7 @@ impl Upkeep<'_> {
             let ids = self.database.read(|db| db.customer_ids_after(after, CUSTOMERS_AT_ONCE))?;
             let Some(&last) = ids.last() else { return Ok(report) };
             after = last;
-            match self.check_page(&ids, repair, &mut report) {
+            match self.check_page(&ids, Wallets::Included, repair, &mut report) {
                 Err(Error::DamagedState) => {}
                 result => {
                     result?;
@@ -26,24 +34,33 @@ impl Upkeep<'_> {
                 }
             }
             for id in ids {
-                match self.check_page(&[id], repair, &mut report) {
-                    Err(Error::DamagedState) => report.unreadable += 1,
+                match self.check_page(&[id], Wallets::Included, repair, &mut report) {
+                    Err(Error::DamagedState) => {
+                        report.unreadable += 1;
+                        match self.check_page(&[id], Wallets::LeftOut, repair, &mut report) {
+                            Err(Error::DamagedState) => {}
+                            result => result?,
+                        }
+                    }
                     result => result?,
                 }
             }
         }
     }
 
-    fn check_page(&self, ids: &[CustomerId], repair: Repair, report: &mut Rebuilt) -> Result<()> {
-        let (cases, others, purchases) =
-            self.inspect(|state| Ok((differing_cases(state, ids)?, mend(state, ids)?, count_purchases(state, ids)?)))?;
+    fn check_page(&self, ids: &[CustomerId], wallets: Wallets, repair: Repair, report: &mut Rebuilt) -> Result<()> {
+        let (cases, others, purchases) = self.inspect(|state| {
+            Ok((differing_cases(state, ids)?, mend(state, ids, wallets)?, count_purchases(state, ids)?))
+        })?;
         if repair != Repair::No {
             cases.iter().map(|&(id, _)| id).dedup().try_for_each(|id| self.store_cases(id))?;
             if !others.is_empty() {
-                self.update(|state| mend(state, ids))?;
+                self.update(|state| mend(state, ids, wallets))?;
             }
         }
-        report.excesses.extend(self.check_excesses(ids, repair)?);
+        if wallets == Wallets::Included {
+            report.excesses.extend(self.check_excesses(ids, repair)?);
+        }
         report.purchases += purchases;
         others.into_iter().chain(cases.into_iter().map(|(_, it)| it)).for_each(|difference| report.differ(difference));
         Ok(())
@@ -51,9 +68,11 @@ impl Upkeep<'_> {
 }
 
 /// Makes links, answers and wallets right, and returns what that changed.
-fn mend(state: &mut WorkingSet<'_>, ids: &[CustomerId]) -> Result<Vec<Difference>> {
-    let mut differences = state.with_ledger(|ledger| wallets::audit(ledger, ids))?;
-    let sound = state.load_sound(ids)?;
+fn mend(state: &mut WorkingSet<'_>, ids: &[CustomerId], wallets: Wallets) -> Result<Vec<Difference>> {
+    let (sound, mut differences) = match wallets {
+        Wallets::Included => (state.load_sound(ids)?, state.with_ledger(|ledger| audit(ledger, ids))?),
+        Wallets::LeftOut => (state.load_whole(ids)?, Vec::new()),
+    };
     for id in state.restore_links(&sound)? {
         differences.push(difference(state, "indexes of", id, Some("incomplete".into()), "complete".into())?);
     }
