@@ -39,6 +39,6 @@ impl Error {
 
     /// Whether the database is to blame, and not the data at hand.
     pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Database(steadycat_store::Error::Unavailable(_)))
+        matches!(self, Self::Database(steadycat_store::Error::Unavailable(_) | steadycat_store::Error::Locked))
     }
 }

@@ -3,7 +3,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Messages never quote stored values, so they are safe to log.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
-    /// Down, locked, out of space or refusing us. The same call may succeed later.
+    /// Another process has kept a lock for longer than a call waits.
+    #[error("the database is unavailable: another process has it locked")]
+    Locked,
+    /// Down, out of space or refusing us. The same call may succeed later.
     #[error("the database is unavailable: {0}")]
     Unavailable(String),
     #[error("a stored value cannot be decoded")]
@@ -19,9 +22,10 @@ pub enum Error {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        use rusqlite::ErrorCode::{ConstraintViolation, TooBig, TypeMismatch};
+        use rusqlite::ErrorCode::{ConstraintViolation, DatabaseBusy, TooBig, TypeMismatch};
         match error.sqlite_error_code() {
             None | Some(ConstraintViolation | TooBig | TypeMismatch) => Self::Statement(error.to_string()),
+            Some(DatabaseBusy) => Self::Locked,
             Some(_) => Self::Unavailable(error.to_string()),
         }
     }
@@ -33,6 +37,9 @@ impl From<tokio_postgres::Error> for Error {
             let cause = std::error::Error::source(&error).map(|cause| format!(": {cause}")).unwrap_or_default();
             return Self::Unavailable(format!("{error}{cause}"));
         };
+        if *refusal.code() == tokio_postgres::error::SqlState::LOCK_NOT_AVAILABLE {
+            return Self::Locked;
+        }
         let message = refusal.message().to_owned();
         // These classes blame the data: a bad value, a constraint, a size limit, a trigger.
         match refusal.code().code().get(..2) {

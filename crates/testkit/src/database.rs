@@ -62,6 +62,13 @@ impl TestDatabase {
         }
     }
 
+    /// Keeps every other process from writing to a SQLite file, until what it returns is dropped.
+    pub fn lock_file(&self) -> impl Sized + use<> {
+        let connection = rusqlite::Connection::open(self.url.strip_prefix("sqlite://").unwrap()).unwrap();
+        connection.execute_batch("BEGIN IMMEDIATE").unwrap();
+        connection
+    }
+
     pub fn bytes(&self) -> u64 {
         let size = match self.is_sqlite() {
             true => "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",

@@ -136,6 +136,22 @@ async fn replicas_upgrade_together_after_one_was_killed(database: &TestDatabase)
     assert_eq!(outcome(steadycat(database).args(["rebuild", "--dry-run"])).0, 0);
 }
 
+#[test]
+fn an_upgrade_waits_for_as_long_as_another_process_keeps_the_lock() {
+    let database = TestDatabase::sqlite();
+    load_format_1(&database);
+    assert_eq!(outcome(steadycat(&database).args(["explain", "A"])).0, 0);
+    database.sql("UPDATE positions SET position = 1 WHERE name = 'derive_again'");
+
+    let lock = database.lock_file();
+    let mut explain = steadycat(&database);
+    let mut waiting = explain.args(["explain", "A"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(waiting.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains("waiting for another process")));
+    drop(lock);
+    assert!(waiting.wait().unwrap().success());
+}
+
 async fn what_a_release_stored_opens_whole(database: &TestDatabase) {
     load_format_1(database);
     let smtp = SmtpStandIn::start().await;

@@ -5,7 +5,7 @@ mod tables;
 use steadycat_store::{CustomerId, Db, Lock};
 
 use crate::ledger::Crediting;
-use crate::{Result, Upkeep};
+use crate::{Error, Result, Upkeep};
 
 /// The migration sets this one.
 const DERIVE_AGAIN: &str = "derive_again";
@@ -17,7 +17,17 @@ pub(super) fn request_crediting(db: &mut Db) -> Result<()> {
 }
 
 impl Upkeep<'_> {
+    /// Another replica's step may keep the lock for as long as the database is large.
     pub(crate) fn upgrade(&self) -> Result<()> {
+        let mut result = self.try_upgrade();
+        while let Err(Error::Database(steadycat_store::Error::Locked)) = result {
+            tracing::info!("upgrading the database: waiting for another process");
+            result = self.database.write(Lock::State, |_| Ok(())).and_then(|()| self.try_upgrade());
+        }
+        result
+    }
+
+    fn try_upgrade(&self) -> Result<()> {
         self.move_format_1_tables()?;
         if self.database.read(|db| db.cursor(DERIVE_AGAIN))? > 0 {
             let mut progress = Progress::new("deriving customers and purchases under this release's rules");
