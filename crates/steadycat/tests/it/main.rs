@@ -6,7 +6,6 @@ mod browser;
 mod commands;
 mod data;
 mod erasure;
-mod examples;
 mod export;
 mod faults;
 mod hosted;
