@@ -24,16 +24,21 @@ outputs:
 runs:
   using: composite
   steps:
-    - id: version
+    - id: binary
       shell: bash
-      working-directory: ${{ github.action_path }}/..
-      run: echo "hash=$(find Cargo.toml Cargo.lock crates -type f -print0 | sort -z | xargs -0 cat | git hash-object --stdin)" >>"$GITHUB_OUTPUT"
+      working-directory: ${{ github.action_path }}
+      run: |
+        echo "hash=$(./source-hash)" >>"$GITHUB_OUTPUT"
+        ./download "$REPOSITORY_URL" ~/.steadycat/bin >>"$GITHUB_OUTPUT"
+      env:
+        REPOSITORY_URL: ${{ github.server_url }}/${{ github.action_repository || github.repository }}
     - id: cache
-      uses: actions/cache/restore@v4
+      if: steps.binary.outputs.released != 'true'
+      uses: actions/cache/restore@v6
       with:
         path: ~/.steadycat
-        key: steadycat-${{ runner.os }}-${{ runner.arch }}-${{ steps.version.outputs.hash }}
-    - if: steps.cache.outputs.cache-hit != 'true'
+        key: steadycat-${{ runner.os }}-${{ runner.arch }}-${{ steps.binary.outputs.hash }}
+    - if: steps.binary.outputs.released != 'true' && steps.cache.outputs.cache-hit != 'true'
       shell: bash
       working-directory: ${{ github.action_path }}/..
       run: |
@@ -41,8 +46,8 @@ runs:
         rustup toolchain install "$rust" --profile minimal --no-self-update
         rustup run "$rust" cargo install --locked --path crates/steadycat --root ~/.steadycat
     # Saved now, since a job that fails saves no cache at its end.
-    - if: steps.cache.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
+    - if: steps.binary.outputs.released != 'true' && steps.cache.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v6
       with:
         path: ~/.steadycat
         key: ${{ steps.cache.outputs.cache-primary-key }}
