@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use steadycat_core::{Campaign, CaseKind, Channel, Environment, Step, Time};
-use steadycat_engine::{Clock, Config, Contact, Delivery, Engine, Reach, Recipient, Source};
+use steadycat_engine::{Clock, Config, Contact, Delivery, Draft, Engine, Reach, Recipient, Source};
 use steadycat_testkit::{DAY_MS, Webhook, now_ms};
 
 use crate::measure::{median, millis_since, percentile, print_header};
@@ -17,6 +17,10 @@ impl Reach for Everyone {
     fn recipient(&self, _: Channel, _: Environment, _: &Contact) -> Result<Recipient, &'static str> {
         Ok(Recipient::InApp)
     }
+
+    fn subject(&self, draft: &Draft) -> Result<String, &'static str> {
+        Ok(draft.template())
+    }
 }
 
 pub fn run(bench: &Bench) {
@@ -26,7 +30,7 @@ pub fn run(bench: &Bench) {
         let (database, start) = (bench.fresh(kind), now_ms());
         let open = |hours: i64| {
             let mut config = Config::default();
-            let step = Step { after: Duration::from_hours(1), stage: None, channel: Channel::InApp, template: None };
+            let step = Step::new(Duration::from_hours(1), Channel::InApp);
             config.recovery.campaigns.insert(CaseKind::Cancelled, Campaign::new(0.0, vec![step]));
             let engine = Engine::open(
                 database.url.parse().unwrap(),

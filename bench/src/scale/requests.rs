@@ -22,11 +22,24 @@ const REQUESTS: &[(&str, &str, &str)] = &[
     ("GET /v1/customers/{user}/wallet", "", r#""credits":50"#),
     ("POST /v1/customers/{user}/wallet/transactions", r#"{"adjustments":{"credits":-5}}"#, r#""credits":45"#),
     ("POST /v1/customers/{user}/wallet/transactions/{made}/reverse", "", r#""credits":50"#),
+    ("POST /v1/customers/{user}/wallet/holds", r#"{"amounts":{"credits":5}}"#, r#""credits":45"#),
+    ("POST /v1/customers/{user}/wallet/holds/{made}/settle", r#"{"amounts":{"credits":2}}"#, r#""credits":48"#),
+    (
+        "POST /v1/customers/{user}/grants",
+        r#"{"entitlement":"extra","expires_at":"2035-01-01T00:00:00Z","reason":"a test"}"#,
+        "extra",
+    ),
+    ("POST /v1/customers/{user}/grants/revoke", r#"{"entitlement":"extra","reason":"a test"}"#, ""),
     ("GET /v1/customers/{user}/wallet/ledger", "", "reversal"),
     ("GET /v1/customers/{user}/cases", "", "cancelled"),
     ("GET /v1/customers/{user}/messages", "", "items"),
     ("PUT /v1/customers/{user}/contact", r#"{"name":"A"}"#, ""),
+    ("PATCH /v1/customers/{user}/contact", r#"{"locale":"de"}"#, ""),
+    ("GET /v1/customers/{user}/contact", "", "de"),
     ("POST /v1/suppressions", r#"{"customer":"{user}"}"#, ""),
+    ("GET /v1/suppressions", "", "manual"),
+    ("GET /v1/suppressions?q={user}", "", "{user}"),
+    ("GET /suppressions", "", "Lift"),
     ("POST /v1/suppressions/lift", r#"{"customer":"{user}"}"#, ""),
     ("GET /v1/changes", "", "entitlements"),
     ("GET /v1/endpoints", "", "app"),
@@ -43,6 +56,17 @@ const REQUESTS: &[(&str, &str, &str)] = &[
     ("GET /v1/customers?q={transaction}", "", "{user}"),
     ("GET /v1/customers?q=customer@example.com", "", "aliases"),
     ("GET /v1/customers/{user}/explanation", "", "{event}"),
+    ("GET /v1/customers?q={user}", "", "{user}"),
+    ("GET /v1/customers?status=active", "", "aliases"),
+    ("GET /v1/customers?status=paused", "", "items"),
+    ("GET /v1/cases?status=lost", "", "items"),
+    ("GET /v1/cases?kind=price_consent", "", "items"),
+    ("GET /v1/uncredited", "", "items"),
+    ("GET /v1/review-window", "", "{"),
+    ("GET /v1/tables", "", "items"),
+    ("GET /v1/campaigns", "", "cancelled"),
+    ("POST /v1/campaigns/cancelled/preview", r#"{"step":{"after":"1h","channel":"in_app","text":"Stay"}}"#, "Stay"),
+    ("PUT /v1/campaigns/price_consent", r#"{"steps":[{"after":"1h","channel":"in_app"}]}"#, "1h"),
     ("GET /v1/drift", "", "items"),
     ("GET /v1/overview?range=90d", "", "{"),
     ("GET /v1/alerts", "", "{"),
@@ -64,6 +88,14 @@ const REQUESTS: &[(&str, &str, &str)] = &[
     ("GET /events", "", "Older"),
     ("GET /event?id={event}", "", "{transaction}"),
     ("GET /recovery", "", "Recovery"),
+    ("GET /recovery?weeks=0", "", "Recovery"),
+    ("GET /cases", "", "Older"),
+    ("GET /cases?kind=price_consent", "", "Cases"),
+    ("GET /cases?status=contacted", "", "Cases"),
+    ("GET /customers?status=paused", "", "Customers"),
+    ("GET /events?status=failed&from=2020-01-01", "", "Events"),
+    ("GET /campaigns", "", "Cancelled"),
+    ("GET /campaign?kind=price_consent", "", "Step 1"),
     ("GET /templates", "", "iframe"),
     ("GET /reconciliation", "", "Reconciliation"),
     ("GET /audit", "", "Audit"),
@@ -76,7 +108,7 @@ const SLOW_MS: f64 = 500.0;
 pub async fn time_each(address: SocketAddr, samples: &[Sample]) -> Column {
     let (client, mut made) = (reqwest::Client::builder().no_proxy().build().unwrap(), vec![Value::Null; samples.len()]);
     let mut column = vec![("`POST /webhooks/revenuecat`".into(), time_webhooks(address, samples).await)];
-    for (request, body, expected) in REQUESTS {
+    for &(request, body, expected) in REQUESTS {
         let mut times = Vec::new();
         for (Sample { user, event, transaction }, made) in samples.iter().zip(&mut made) {
             let values = [("{user}", &**user), ("{event}", event), ("{transaction}", transaction)];
@@ -86,7 +118,7 @@ pub async fn time_each(address: SocketAddr, samples: &[Sample]) -> Column {
                 |text: &str| values.clone().fold(text.to_owned(), |text, (name, value)| text.replace(name, value));
             let (method, path) = request.split_once(' ').unwrap();
             let call = client.request(method.parse().unwrap(), format!("http://{address}{}", fill(path)));
-            let call = call.bearer_auth(ADMIN_KEY).header("idempotency-key", "bench").body(fill(body));
+            let call = call.bearer_auth(ADMIN_KEY).header("idempotency-key", request).body(fill(body));
 
             let started = Instant::now();
             let response = call.send().await.unwrap();

@@ -14,11 +14,15 @@ mod text;
 mod unsubscribe;
 mod webhook;
 
-pub use email::{Email, EmailAddress, EmailSettings, InvalidEmailAddress, Mailer};
+pub use email::{
+    Email, EmailAddress, EmailSettings, Feedback, FeedbackError, FeedbackSource, Harm, InvalidEmailAddress, Mailer,
+};
 pub use push::{Apns, ApnsEnvironment, ApnsSettings, ApnsToken, Fcm, FcmSettings, FcmToken, InvalidPushToken, Push};
 pub use setup::SetupError;
 pub use slack::Slack;
 pub use steadycat_core::SendResult;
-pub use templates::{RenderedEmail, RenderedNotice, TemplateContext, TemplateError, Templates};
+pub use templates::{
+    Brand, Color, RenderedEmail, RenderedNotice, TemplateContext, TemplateError, Templates, Untranslated,
+};
 pub use unsubscribe::{UnsubscribeKey, UnsubscribePage};
 pub use webhook::{WebhookEndpoint, WebhookSettings, new_webhook_secret};

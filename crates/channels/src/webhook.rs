@@ -33,7 +33,7 @@ pub fn new_webhook_secret() -> SecretString {
 pub struct WebhookEndpoint {
     client: Client,
     url: Url,
-    signer: Hmac<Sha256>,
+    signer: Signer,
 }
 
 impl WebhookEndpoint {
@@ -44,8 +44,7 @@ impl WebhookEndpoint {
                 invalid("url", "must start with https://; http:// needs loopback or `allow_http = true`")
             })?;
         }
-        let signer = signer(settings.secret.expose_secret())
-            .ok_or(invalid("secret", "must be `whsec_` followed by 24 to 64 bytes in base64"))?;
+        let signer = Signer::new("secret", &settings.secret)?;
         Ok(Self { client: http::client(&url, Client::builder())?, url, signer })
     }
 
@@ -57,14 +56,13 @@ impl WebhookEndpoint {
     /// Posts a JSON `body`. Receivers drop repeats of an `id`, so unlike on other channels, a retry with the same
     /// `id` is safe after [`SendResult::Unknown`] too. Never [`SendResult::Unreachable`]: an endpoint is not a customer.
     pub async fn send(&self, id: &str, now_seconds: i64, body: &[u8]) -> SendResult {
-        let signature = self.signer.clone().chain_update(format!("{id}.{now_seconds}.")).chain_update(body).finalize();
         let request = self
             .client
             .post(self.url.clone())
             .header(CONTENT_TYPE, "application/json")
             .header("webhook-id", id)
             .header("webhook-timestamp", now_seconds)
-            .header("webhook-signature", format!("v1,{}", BASE64_STANDARD.encode(signature.into_bytes())))
+            .header("webhook-signature", self.signer.sign(id, now_seconds, body))
             .body(body.to_vec());
         let answer = match http::exchange("the endpoint", request, now_seconds).await {
             Ok(answer) => answer,
@@ -79,8 +77,20 @@ impl WebhookEndpoint {
     }
 }
 
-fn signer(secret: &str) -> Option<Hmac<Sha256>> {
-    let encoded = secret.trim().strip_prefix(SECRET_PREFIX)?.trim_end_matches('=');
-    let key = BASE64_STANDARD_NO_PAD.decode(encoded).ok().filter(|key| (24..=64).contains(&key.len()))?;
-    Hmac::new_from_slice(&key).ok()
+#[derive(Clone)]
+pub(crate) struct Signer(Hmac<Sha256>);
+
+impl Signer {
+    pub fn new(setting: &'static str, secret: &SecretString) -> Result<Self, SetupError> {
+        let encoded = secret.expose_secret().trim().strip_prefix(SECRET_PREFIX).map(|it| it.trim_end_matches('='));
+        let key =
+            encoded.and_then(|it| BASE64_STANDARD_NO_PAD.decode(it).ok()).filter(|key| (24..=64).contains(&key.len()));
+        let hmac = key.and_then(|key| Hmac::new_from_slice(&key).ok());
+        hmac.map(Self).ok_or(invalid(setting, "must be `whsec_` followed by 24 to 64 bytes in base64"))
+    }
+
+    pub fn sign(&self, id: &str, seconds: i64, body: &[u8]) -> String {
+        let signature = self.0.clone().chain_update(format!("{id}.{seconds}.")).chain_update(body).finalize();
+        format!("v1,{}", BASE64_STANDARD.encode(signature.into_bytes()))
+    }
 }

@@ -25,6 +25,20 @@ pub struct Drift {
     /// For an entitlement: our access before the read, and after it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub change: Option<[Lasting; 2]>,
+    /// The same for a currency's balance.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub balances: Option<[i64; 2]>,
+}
+
+impl Drift {
+    pub fn new(kind: DriftKind, environment: Environment, subject: String) -> Self {
+        Self { kind, environment, subject, change: None, balances: None }
+    }
+
+    pub fn of_balance(environment: Environment, currency: String, correction: i64, after: i64) -> Self {
+        let balances = Some([after.saturating_sub(correction), after]);
+        Self { balances, ..Self::new(DriftKind::WrongBalance, environment, currency) }
+    }
 }
 
 /// How long access lasts.
@@ -85,7 +99,7 @@ impl Holdings {
                 _ => return None,
             };
             let change = Some([old, new].map(|access| access.map_or(Lasting::NoAccess, Lasting::from)));
-            Some(Drift { kind, environment, subject: name.clone(), change })
+            Some(Drift { change, ..Drift::new(kind, environment, name.clone()) })
         };
         names.into_iter().filter_map(differ).collect()
     }

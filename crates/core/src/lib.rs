@@ -51,7 +51,7 @@ pub use reading::{
 pub use recovery::{
     Arm, Audience, Campaign, Case, CaseKind, CaseStatus, Channel, Circumstances, ContactPolicy, Estimate, Interruption,
     MessageStatus, Move, PAUSED_RECHECK, QuietHours, Sample, Stage, Step, StepHistory, StepPlan, Transition, Verdict,
-    cases, is_trouble,
+    Wording, cases, is_trouble,
 };
 pub use send_result::SendResult;
 pub use skew::{RemoteClock, TOLERATED_SKEW_MS};

@@ -25,7 +25,7 @@ impl PurchaseKey {
     }
 
     /// An event may leave its store out. It is still about the purchase with its original transaction.
-    pub(crate) fn is_same(&self, other: &Self) -> bool {
+    pub fn is_same(&self, other: &Self) -> bool {
         (self.environment, &self.original_transaction) == (other.environment, &other.original_transaction)
             && (self.store == other.store || self.store.is_unknown() || other.store.is_unknown())
     }

@@ -48,8 +48,8 @@ pub use queries::{
     StoredCustomer, moment, recovery_note,
 };
 pub use recovery::{
-    AddressedMessage, AppContact, CaseRecord, CaseSearch, CaseWeek, Cohort, Contact, Dispatch, Experiment, InApp,
-    Message, Reach, Recipient, Reviewed,
+    AddressedMessage, AppContact, CaseRecord, CaseSearch, CaseWeek, Cohort, Contact, Dispatch, Draft, Experiment,
+    InApp, ManagementPage, Message, NextMessage, Reach, Recipient, Reviewed, Suppressed, Suppression,
 };
 pub use settings::{Config, LocalConfig, RecoveryConfig};
 use steadycat_core::Time;
@@ -61,8 +61,9 @@ pub use storage::outcome::{Flag, Outcome, Resulting, Skip};
 pub use storage::series::{Counts, LATENCY_BOUNDS_MS, Series};
 pub use storage::sold_once::expiry_warning;
 pub use upkeep::{
-    AccessRequest, Alert, AlertKind, AlertNotice, Alerts, AuditEntry, Comparison, Difference, Earlier, Excess,
-    FaultTotal, Finding, Grantor, KEY_PREFIX, NamedKey, Rebuilt, Repair, Role, Volume, key_hash,
+    AccessRequest, Alert, AlertKind, AlertNotice, Alerts, AuditEntry, CampaignEdit, CampaignVersion, Comparison,
+    Difference, Earlier, EditRefusal, Excess, FaultTotal, Finding, Grantor, KEY_PREFIX, NamedKey, Rebuilt, Repair,
+    Role, Volume, key_hash,
 };
 pub use wallets::{
     Closing, Opened, OpeningBalance, Operation, Refusal, Request, Term, Transacted, parse_expiry,

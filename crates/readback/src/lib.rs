@@ -99,9 +99,9 @@ impl ReadBack {
         let attributes = read::if_offered(attributes.map(Some))?.into_iter().flat_map(|listed| listed.items);
         let attributes: Vec<_> =
             attributes.map(|it| (it.name, Time::from_millis(it.updated_at), it.value.unwrap_or_default())).collect();
-        let fact = self.read(&task, Urgency::Event).await?;
+        let (fact, pages) = self.read_with_pages(&task, Urgency::Event).await?;
         self.on_engine(move |engine| {
-            engine.recovery().set_attributes(&user, &attributes).and_then(|()| engine.record_readings(&[fact]))
+            engine.recovery().refresh_contact(&user, &attributes, pages).and_then(|()| engine.record_readings(&[fact]))
         })
         .await
         .map(drop)

@@ -1,7 +1,7 @@
 //! Turns the API's subscriptions and purchases into what the rules need.
 
 use steadycat_core::{Ending, NextPeriod, Observed, PeriodKind, Renewal, Store, StoreTransaction, Terms, Time, UserId};
-use steadycat_engine::storable;
+use steadycat_engine::{ManagementPage, storable};
 use steadycat_revenuecat::objects::{
     Holding, PendingChanges, Purchase, Revenue, StoreId, Subscription, SubscriptionTransaction,
 };
@@ -38,6 +38,10 @@ pub(crate) fn subscription(subscription: Subscription, product: Option<String>) 
     observed.revenue_usd_micros = subscription.total_revenue_in_usd.map(usd_micros);
     observed.earned = observed.revenue_usd_micros > Some(0) && subscription.pending_payment != Some(true);
     Some(Observed { next, ..observed })
+}
+
+pub(crate) fn page(Observed { environment, store, terms, .. }: &Observed, url: &str) -> ManagementPage {
+    ManagementPage { environment: *environment, store: store.clone(), product: terms.product.clone(), url: url.into() }
 }
 
 /// The top level describes the running period, and `pending_changes` whatever differs in the next.

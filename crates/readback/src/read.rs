@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use steadycat_core::{Balances, Fact, FactKind, Lists, Reading, Time, Trigger, Urgency, UserId};
-use steadycat_engine::{ReadTask, storable};
+use steadycat_engine::{ManagementPage, ReadTask, storable};
 use steadycat_revenuecat::api::{ApiError, Listing};
 use steadycat_revenuecat::objects::{
     ActiveEntitlement, Balance, Holding, Named, Product, Purchase, Subscription, SubscriptionTransaction,
@@ -26,14 +26,23 @@ pub(crate) struct Products {
 
 impl ReadBack {
     pub(crate) async fn read(&self, task: &ReadTask, urgency: Urgency) -> Result<Fact> {
+        self.read_with_pages(task, urgency).await.map(|(fact, _)| fact)
+    }
+
+    /// The address of a page may name its customer, so it stays out of the fact.
+    pub(crate) async fn read_with_pages(
+        &self,
+        task: &ReadTask,
+        urgency: Urgency,
+    ) -> Result<(Fact, Vec<ManagementPage>)> {
         let user = task.user.clone();
         let temporary = task.lists.temporary
             || task.trigger == Trigger::Sync
             || self.on_engine(move |engine| engine.may_have_temporary_grant(&user)).await?;
         // Only both lists of purchases can say that an active entitlement is a temporary grant.
         let for_temporary = Lists { subscriptions: temporary, one_time: temporary, temporary, ..Lists::NONE };
-        let fact = self.read_lists(task, task.lists.union(for_temporary), urgency).await?;
-        self.add_transactions(fact, urgency).await
+        let (fact, pages) = self.read_lists(task, task.lists.union(for_temporary), urgency).await?;
+        Ok((self.add_transactions(fact, urgency).await?, pages))
     }
 
     /// Adds the transactions of each subscription that may have a payment which no event has told of.
@@ -52,7 +61,7 @@ impl ReadBack {
         Ok(fact)
     }
 
-    async fn read_lists(&self, task: &ReadTask, lists: Lists, urgency: Urgency) -> Result<Fact> {
+    async fn read_lists(&self, task: &ReadTask, lists: Lists, urgency: Urgency) -> Result<(Fact, Vec<ManagementPage>)> {
         let (asked_at, customer) = (self.engine.now(), task.user.as_str());
         // These come before the purchases, so that one which is made meanwhile cannot pass for a temporary grant.
         let active =
@@ -71,14 +80,17 @@ impl ReadBack {
         let at = moments.into_iter().flatten().min().ok_or(ApiError::Missing)?;
 
         let mut ids: Vec<String> = items(aliases).map(|alias| alias.id).collect();
-        let (mut observed, mut given) = (Vec::new(), HashSet::new());
+        let (mut observed, mut given, mut pages) = (Vec::new(), HashSet::new(), Vec::new());
         for mut subscription in items(subscriptions) {
             let id = subscription.holding.id.clone();
             let listing = Listing::SubscriptionEntitlements { subscription: &id };
             let product = self.complete(&mut subscription.holding, listing, urgency).await?;
             ids.extend(subscription.holding.customer_id.clone());
             given.extend(entitlement_ids(&subscription.holding).filter(|_| subscription.gives_access));
-            observed.extend(observe::subscription(subscription, product));
+            let url = subscription.management_url.take();
+            let seen = observe::subscription(subscription, product);
+            pages.extend(seen.as_ref().zip(url).map(|(seen, url)| observe::page(seen, &url)));
+            observed.extend(seen);
         }
         for mut purchase in items(purchases) {
             let id = purchase.holding.id.clone();
@@ -97,7 +109,7 @@ impl ReadBack {
         let temporary = self.temporary_grants(items(active).collect(), &given, at).await?;
         let (trigger, balances) = (task.trigger.clone(), balances.map(into_balances));
         let reading = Reading { trigger, asked_at, lists, observed, balances, temporary, packs: None };
-        Ok(Fact { at: Some(at), users, kind: FactKind::Read(Box::new(reading)) })
+        Ok((Fact { at: Some(at), users, kind: FactKind::Read(Box::new(reading)) }, pages))
     }
 
     async fn wanted<T: DeserializeOwned>(

@@ -75,6 +75,7 @@ pub struct Subscription {
     pub store_subscription_identifier: Option<StoreId>,
     pub total_revenue_in_usd: Option<Revenue>,
     pub pending_changes: Option<PendingChanges>,
+    pub management_url: Option<String>,
 }
 
 /// The next period, where it differs from the running one.

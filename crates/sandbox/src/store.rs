@@ -58,7 +58,8 @@ impl Store {
         match self {
             Self::AppStore => Some("https://apps.apple.com/account/subscriptions"),
             Self::PlayStore => Some("https://play.google.com/store/account/subscriptions"),
-            Self::Stripe | Self::RcBilling | Self::Promotional => None,
+            Self::RcBilling => Some("https://billing.example/portal"),
+            Self::Stripe | Self::Promotional => None,
         }
     }
 

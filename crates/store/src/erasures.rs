@@ -13,7 +13,8 @@ row! {
 }
 
 /// Each takes the old alias and the new.
-const RENAMES: [&str; 4] = [
+const RENAMES: [&str; 5] = [
+    "UPDATE steadycat.suppressions SET alias = $2 WHERE alias = $1",
     "UPDATE steadycat.cases SET alias = $2 WHERE alias = $1",
     "UPDATE steadycat.withheld SET alias = $2 WHERE alias = $1",
     "UPDATE steadycat.erasures SET alias = $2 WHERE alias = $1",

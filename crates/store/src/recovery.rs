@@ -1,4 +1,4 @@
-//! Recovery cases, their messages, and who may be contacted where.
+//! Recovery cases, their messages, and where customers can be reached.
 
 use crate::driver::{row, values};
 use crate::{Db, Result};
@@ -28,13 +28,14 @@ row! {
         pub reason: Option<String>,
         pub attempts: i64,
         pub at: i64,
+        pub template: Option<String>,
+        pub subject: Option<String>,
     }
 }
 
 row! {
     pub struct ContactRow {
         pub alias: String,
-        pub email: Option<String>,
         pub state: String,
     }
 }
@@ -105,45 +106,32 @@ impl Db {
     }
 
     pub fn messages<'a>(&mut self, case_keys: impl IntoIterator<Item = &'a str>) -> Result<Vec<MessageRow>> {
-        self.query_keys("SELECT case_key, step, channel, status, reason, attempts, at FROM steadycat.messages WHERE case_key {keys}", case_keys)
+        self.query_keys("SELECT case_key, step, channel, status, reason, attempts, at, template, subject FROM steadycat.messages WHERE case_key {keys}", case_keys)
     }
 
     pub fn save_messages(&mut self, rows: &[MessageRow]) -> Result<()> {
         self.insert(
-            "INSERT INTO steadycat.messages (case_key, step, channel, status, reason, attempts, at) {rows}
+            "INSERT INTO steadycat.messages (case_key, step, channel, status, reason, attempts, at, template, subject) {rows}
              ON CONFLICT (case_key, step) DO UPDATE
-             SET status = excluded.status, reason = excluded.reason, attempts = excluded.attempts, at = excluded.at",
-            rows.iter().map(|m| values![&m.case_key, &m.step, &m.channel, &m.status, &m.reason, m.attempts, m.at]),
+             SET channel = excluded.channel, status = excluded.status, reason = excluded.reason, attempts = excluded.attempts,
+                 at = excluded.at, template = excluded.template, subject = excluded.subject",
+            rows.iter().map(|m| values![&m.case_key, &m.step, &m.channel, &m.status, &m.reason, m.attempts, m.at, &m.template, &m.subject]),
         )
+    }
+
+    pub fn clear_subjects<'a>(&mut self, case_keys: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        self.delete_keys("UPDATE steadycat.messages SET subject = NULL WHERE case_key {keys}", case_keys)
     }
 
     pub fn contacts<'a>(&mut self, aliases: impl IntoIterator<Item = &'a str>) -> Result<Vec<ContactRow>> {
-        self.query_keys("SELECT alias, email, state FROM steadycat.contacts WHERE alias {keys}", aliases)
+        self.query_keys("SELECT alias, state FROM steadycat.contacts WHERE alias {keys}", aliases)
     }
 
     pub fn save_contacts(&mut self, rows: &[ContactRow]) -> Result<()> {
-        self.add_emails(rows.iter().filter_map(|row| Some((row.alias.as_str(), row.email.as_deref()?))))?;
         self.insert(
-            "INSERT INTO steadycat.contacts (alias, email, state) {rows}
-             ON CONFLICT (alias) DO UPDATE SET email = excluded.email, state = excluded.state",
-            rows.iter().map(|c| values![&c.alias, &c.email, &c.state]),
+            "INSERT INTO steadycat.contacts (alias, state) {rows} ON CONFLICT (alias) DO UPDATE SET state = excluded.state",
+            rows.iter().map(|c| values![&c.alias, &c.state]),
         )
-    }
-
-    /// The key and the reason of each that is suppressed.
-    pub fn suppressions<'a>(&mut self, keys: impl IntoIterator<Item = &'a str>) -> Result<Vec<(String, String)>> {
-        self.query_keys("SELECT key, reason FROM steadycat.suppressions WHERE key {keys}", keys)
-    }
-
-    pub fn suppress<'a>(&mut self, keys: impl IntoIterator<Item = &'a str>, reason: &str, at: i64) -> Result<()> {
-        self.insert(
-            "INSERT INTO steadycat.suppressions (key, reason, at) {rows} ON CONFLICT DO NOTHING",
-            keys.into_iter().map(|key| values![key, reason, at]),
-        )
-    }
-
-    pub fn unsuppress<'a>(&mut self, keys: impl IntoIterator<Item = &'a str>) -> Result<()> {
-        self.delete_keys("DELETE FROM steadycat.suppressions WHERE key {keys}", keys)
     }
 
     /// Newest first, from just before the case `before`. An empty kind or standing is any, and `contacted` and `open`
@@ -163,10 +151,5 @@ impl Db {
              ORDER BY opened_at DESC, key DESC LIMIT $7"
         );
         self.query(sql, &values![environment, kind, standing, since, before.0, before.1, limit])
-    }
-
-    /// In the order of their keys.
-    pub fn cases_after(&mut self, after: &str, limit: usize) -> Result<Vec<CaseRow>> {
-        self.query(select_cases!("WHERE key > $1 ORDER BY key LIMIT $2"), &values![after, limit])
     }
 }

@@ -95,6 +95,15 @@ impl Db {
         self.query(sql, &values![start, &format!("{start}{}", char::MAX), limit])
     }
 
+    pub fn alias_with_email(&mut self, email: &str) -> Result<Option<String>> {
+        Ok(self.query("SELECT alias FROM steadycat.emails WHERE email = $1 LIMIT 1", &values![email])?.pop())
+    }
+
+    /// Every address that these aliases have had.
+    pub fn emails_of<'a>(&mut self, aliases: impl IntoIterator<Item = &'a str>) -> Result<Vec<String>> {
+        self.query_keys("SELECT email FROM steadycat.emails WHERE alias {keys}", aliases)
+    }
+
     pub fn add_emails<'a>(&mut self, emails: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<()> {
         self.insert(
             "INSERT INTO steadycat.emails (alias, email) {rows} ON CONFLICT DO NOTHING",
@@ -131,11 +140,22 @@ impl Db {
     /// Newest first, among the latest 2,000 of both environments.
     pub fn latest_messages(&mut self, environment: &str, now: i64, limit: usize) -> Result<Vec<AddressedMessageRow>> {
         self.query(
-            "SELECT c.alias, c.kind, m.case_key, m.step, m.channel, m.status, m.reason, m.attempts, m.at
+            "SELECT c.alias, c.kind, m.case_key, m.step, m.channel, m.status, m.reason, m.attempts, m.at, m.template, m.subject
              FROM (SELECT * FROM steadycat.messages WHERE at <= $2 ORDER BY at DESC LIMIT 2000) m
              JOIN steadycat.cases c ON c.key = m.case_key
              WHERE c.environment || '' = $1 ORDER BY m.at DESC LIMIT $3",
             &values![environment, now, limit],
+        )
+    }
+
+    /// Those that wait or are being retried, soonest first, among the next `limit` of both environments.
+    pub fn held_messages(&mut self, environment: &str, limit: usize) -> Result<Vec<AddressedMessageRow>> {
+        self.query(
+            "SELECT c.alias, c.kind, m.case_key, m.step, m.channel, m.status, m.reason, m.attempts, m.at, m.template, m.subject
+             FROM (SELECT * FROM steadycat.messages WHERE status IN ('waiting', 'retrying') ORDER BY at LIMIT $2) m
+             JOIN steadycat.cases c ON c.key = m.case_key
+             WHERE c.environment || '' = $1 AND c.standing <> 'closed' ORDER BY m.at",
+            &values![environment, limit],
         )
     }
 }

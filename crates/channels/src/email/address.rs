@@ -6,6 +6,7 @@ use serde::Deserialize;
 use url::Host;
 
 const MAX_BYTES: usize = 254;
+const APPLE_PRIVATE_RELAYS: [&str; 2] = ["privaterelay.appleid.com", "private.icloud.com"];
 
 /// Exactly one recipient, in ASCII. It has no `Display`, and its `Debug` is blank, to keep it out of logs.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
@@ -25,6 +26,11 @@ impl EmailAddress {
     /// The key for a suppression list. Dots and `+tags` stay, because only some providers ignore them.
     pub fn normalized(&self) -> String {
         self.as_str().to_ascii_lowercase()
+    }
+
+    /// Apple gives a sender that is not registered the same bounce as a dead address, so one proves nothing there.
+    pub(super) fn is_apples_relay(&self) -> bool {
+        APPLE_PRIVATE_RELAYS.contains(&self.0.domain())
     }
 }
 

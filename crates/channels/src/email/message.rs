@@ -28,7 +28,12 @@ impl<'a> Email<'a> {
         Self { id, to, subject, text, html: None, unsubscribe_url: None }
     }
 
-    pub(super) fn format(&self, from: &Mailbox, now_seconds: i64) -> Result<Vec<u8>, lettre::error::Error> {
+    pub(super) fn format(
+        &self,
+        from: &Mailbox,
+        reply_to: Option<&Mailbox>,
+        now_seconds: i64,
+    ) -> Result<Vec<u8>, lettre::error::Error> {
         let id = format!("<{}@{}>", utf8_percent_encode(self.id, ESCAPED_IN_ID), from.email.domain());
         let mut headers = Message::builder()
             .from(from.clone())
@@ -38,6 +43,9 @@ impl<'a> Email<'a> {
             .date(UNIX_EPOCH + Duration::from_secs(now_seconds.try_into().unwrap_or(0)))
             .raw_header(verbatim("Message-ID", id))
             .raw_header(verbatim("Auto-Submitted", "auto-generated".into()));
+        if let Some(reply_to) = reply_to {
+            headers = headers.reply_to(reply_to.clone());
+        }
         if let Some(url) = self.unsubscribe_url {
             headers = headers
                 .raw_header(verbatim("List-Unsubscribe", format!("<{url}>")))

@@ -1,6 +1,7 @@
 //! Email over SMTP.
 
 mod address;
+mod feedback;
 mod message;
 mod server;
 mod session;
@@ -13,13 +14,12 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 pub use address::{EmailAddress, InvalidEmailAddress};
+pub use feedback::{Feedback, FeedbackError, FeedbackSource, Harm};
 pub use message::Email;
 use server::Server;
 
 use crate::SendResult;
 use crate::setup::{SetupError, invalid};
-
-const APPLE_PRIVATE_RELAYS: [&str; 2] = ["privaterelay.appleid.com", "private.icloud.com"];
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,6 +28,9 @@ pub struct EmailSettings {
     pub url: Option<SecretString>,
     /// PEM certificates to trust instead of the system's.
     pub ca_file: Option<PathBuf>,
+    /// These two authenticate the provider's reports of bounces and complaints.
+    pub resend_secret: Option<SecretString>,
+    pub postmark_password: Option<SecretString>,
 }
 
 /// Each message has a connection of its own: on a pooled one that had died, more sends would end as unknown.
@@ -35,13 +38,19 @@ pub struct EmailSettings {
 pub struct Mailer {
     server: Server,
     from: Mailbox,
+    reply_to: Option<Mailbox>,
 }
 
 impl Mailer {
     /// `from` is an address, or a name and an address: `Acme <billing@acme.example>`.
     pub fn new(settings: &EmailSettings, from: &str) -> Result<Self, SetupError> {
         let from = sender(from).ok_or(invalid("from", "must be one sender, such as `Acme <billing@acme.example>`"))?;
-        Ok(Self { server: Server::new(settings)?, from })
+        Ok(Self { server: Server::new(settings)?, from, reply_to: None })
+    }
+
+    pub fn with_reply_to(self, address: &str) -> Result<Self, SetupError> {
+        let reply_to = sender(address).ok_or(invalid("reply_to", "must be one address, such as help@acme.example"))?;
+        Ok(Self { reply_to: Some(reply_to), ..self })
     }
 
     /// The name in `from`, if it has one.
@@ -50,13 +59,12 @@ impl Mailer {
     }
 
     pub async fn send(&self, email: &Email<'_>, now_seconds: i64) -> SendResult {
-        let message = match email.format(&self.from, now_seconds) {
+        let message = match email.format(&self.from, self.reply_to.as_ref(), now_seconds) {
             Ok(message) => message,
             Err(error) => return SendResult::Rejected { cause: format!("cannot write the email: {error}") },
         };
         match session::deliver(&self.server, &self.from.email, &email.to.0, &message).await {
-            // Apple gives an unregistered sender the same 5.1.1 as a dead address.
-            SendResult::Unreachable { cause } if APPLE_PRIVATE_RELAYS.contains(&email.to.0.domain()) => {
+            SendResult::Unreachable { cause } if email.to.is_apples_relay() => {
                 SendResult::temporary(format!("{cause}: check that `from` is registered with Apple's private relay"))
             }
             outcome => outcome,

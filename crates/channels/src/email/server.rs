@@ -92,7 +92,7 @@ mod tests {
             ("smtp://mail.example:25?tls=none", ("plain", 25)),
             ("smtps://mail.example", ("tls", 465)),
         ] {
-            let server = Server::new(&EmailSettings { url: Some(url.into()), ca_file: None }).unwrap();
+            let server = Server::new(&EmailSettings { url: Some(url.into()), ..Default::default() }).unwrap();
             let security = match server.security {
                 Security::Plain => "plain",
                 Security::StartTls(_) => "starttls",

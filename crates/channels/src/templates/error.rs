@@ -18,6 +18,10 @@ pub enum TemplateError {
     MissingPart { name: String, part: &'static str },
     #[error("{file} comes out empty")]
     Empty { file: String },
+    #[error("`{tag}` is not a language tag, such as pt-BR")]
+    NotALocale { tag: String },
+    #[error("the wording {0}")]
+    Wording(&'static str),
 }
 
 impl From<minijinja::Error> for TemplateError {

@@ -1,9 +1,12 @@
 //! Templates. The words are written once, as plain text, and two layouts turn them into an email's text and HTML.
 
+mod brand;
 mod context;
 mod error;
 mod files;
 mod locale;
+mod translations;
+mod wording;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -13,15 +16,22 @@ use minijinja::{
     AutoEscape, Environment, ErrorKind, HtmlEscape, Output, State, Template, UndefinedBehavior, Value, context,
 };
 
+pub use brand::{Brand, Color};
 pub use context::TemplateContext;
 pub use error::TemplateError;
 use files::{BODY, BUTTON, FOOTER, HTML_LAYOUT, MESSAGE, SHARED, SUBJECT, TEXT_LAYOUT, TITLE, UNSUBSCRIBE};
+pub use translations::Untranslated;
 
 use crate::text::one_line;
 
+#[derive(Clone)]
 pub struct Templates {
     environment: Environment<'static>,
     names: BTreeSet<String>,
+    /// The files that the user has written. The others are built in, and in English.
+    own_files: BTreeSet<String>,
+    /// That of the user's files outside a locale's folder.
+    language: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,8 +50,10 @@ pub struct RenderedNotice {
 }
 
 impl Templates {
-    /// The built-in templates, with the files in `folder` laid over them. It ends with [`Self::check`].
-    pub fn load(folder: Option<&Path>) -> Result<Self, TemplateError> {
+    /// The built-in templates, with the files in `folder` laid over them. `language` is that of the user's own words.
+    pub fn load(folder: Option<&Path>, language: Option<&str>) -> Result<Self, TemplateError> {
+        let tag = language.unwrap_or(locale::ENGLISH);
+        let language = locale::normalize(tag).ok_or_else(|| TemplateError::NotALocale { tag: tag.into() })?;
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
@@ -49,13 +61,17 @@ impl Templates {
         // Off by default in release builds, where errors would then not name the undefined variable.
         environment.set_debug(true);
         let mut names = BTreeSet::new();
-        for (file, source) in files::built_in().chain(folder.map(files::read_folder).transpose()?.unwrap_or_default()) {
+        let own = folder.map(files::read_folder).transpose()?.unwrap_or_default();
+        let own_files = own.iter().map(|(file, _)| file.clone()).collect();
+        for (file, source) in files::built_in().chain(own) {
             names.insert(files::owner(&file).0.to_owned());
             environment.add_template_owned(file, source)?;
         }
         names.remove(SHARED);
-        let templates = Self { environment, names };
-        templates.check()?;
+        let templates = Self { environment, names, own_files, language };
+        // The project's tests check the built-in ones, so that no command has to wait for that.
+        let is_changed = |name: &&str| templates.files_of(name).any(|file| templates.own_files.contains(file));
+        templates.names().filter(is_changed).try_for_each(|name| templates.check(name))?;
         Ok(templates)
     }
 
@@ -73,19 +89,20 @@ impl Templates {
     }
 
     pub fn email(&self, name: &str, context: &TemplateContext) -> Result<RenderedEmail, TemplateError> {
-        let (locale, variables) = (context.language_tag(), context.variables());
+        let locale = context.language_tag();
         let find = |part| self.find(name, locale.as_deref(), part);
-        let subject = line(&find(SUBJECT)?, &variables)?;
-        let message_file = find(MESSAGE)?;
-        let message = required(&message_file, &variables)?;
+        let variables = |file: &Template<'_, '_>| context.variables(self.language_of(file.name()));
+        let one = |part| find(part).and_then(|file| line(&file, &variables(&file)));
+        let (subject, message, footer) = (one(SUBJECT)?, find(MESSAGE)?, find(FOOTER)?);
+        let language = files::owner(message.name()).1.map(String::from);
         let variables = context! {
             subject => subject.clone(),
-            paragraphs => paragraphs(&message),
-            button => line(&find(BUTTON)?, &variables)?,
-            footer => one_line(&find(FOOTER)?.render(variables.clone())?),
-            unsubscribe => line(&find(UNSUBSCRIBE)?, &variables)?,
-            language => files::owner(message_file.name()).1.map(String::from),
-            ..variables
+            paragraphs => paragraphs(&required(&message, &variables(&message))?),
+            button => one(BUTTON)?,
+            footer => one_line(&footer.render(variables(&footer))?),
+            unsubscribe => one(UNSUBSCRIBE)?,
+            language,
+            ..variables(&message)
         };
         Ok(RenderedEmail {
             subject,
@@ -95,28 +112,33 @@ impl Templates {
     }
 
     pub fn notice(&self, name: &str, context: &TemplateContext) -> Result<RenderedNotice, TemplateError> {
-        let (locale, variables) = (context.language_tag(), context.variables());
-        let render = |part| line(&self.find(name, locale.as_deref(), part)?, &variables);
+        let render = |part| {
+            let file = self.find(name, context.language_tag().as_deref(), part)?;
+            line(&file, &context.variables(self.language_of(file.name())))
+        };
         Ok(RenderedNotice { title: render(TITLE)?, body: render(BODY)?, button: render(BUTTON)? })
     }
 
-    /// Renders each template in each locale that has a file for it, with and without each optional fact.
-    pub fn check(&self) -> Result<(), TemplateError> {
-        for name in self.names() {
-            let has = |part| self.files_of(name).any(|file| file.ends_with(part));
-            let has_notice = has(TITLE) || has(BODY);
-            let has_email = has(SUBJECT) || has(MESSAGE) || !has_notice;
-            let locales: BTreeSet<_> = self.files_of(name).map(|file| files::owner(file).1).collect();
-            for sample in locales.into_iter().flat_map(TemplateContext::samples) {
-                if has_email {
-                    self.email(name, &sample)?;
-                }
-                if has_notice {
-                    self.notice(name, &sample)?;
-                }
+    /// Renders a template in each locale that has a file for it, with and without each optional fact.
+    fn check(&self, name: &str) -> Result<(), TemplateError> {
+        let has = |part| self.files_of(name).any(|file| file.ends_with(part));
+        let has_notice = has(TITLE) || has(BODY);
+        let has_email = has(SUBJECT) || has(MESSAGE) || !has_notice;
+        let locales: BTreeSet<_> = self.files_of(name).map(|file| files::owner(file).1).collect();
+        for sample in locales.into_iter().flat_map(TemplateContext::samples) {
+            if has_email {
+                self.email(name, &sample)?;
+            }
+            if has_notice {
+                self.notice(name, &sample)?;
             }
         }
         Ok(())
+    }
+
+    fn language_of<'a>(&'a self, file: &'a str) -> &'a str {
+        let default = if self.own_files.contains(file) { self.language.as_str() } else { locale::ENGLISH };
+        files::owner(file).1.unwrap_or(default)
     }
 
     fn files_of(&self, name: &str) -> impl Iterator<Item = &str> {
@@ -164,5 +186,16 @@ fn print(output: &mut Output, state: &mut State, value: &Value) -> Result<(), mi
             Ok(output.write_str(&HtmlEscape(text).to_string().replace("&#x2f;", "/"))?)
         }
         _ => minijinja::escape_formatter(output, state, value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_built_in_templates_render_with_any_facts_absent() {
+        let templates = Templates::load(None, None).unwrap();
+        templates.names().for_each(|name| templates.check(name).unwrap());
     }
 }

@@ -9,7 +9,7 @@ use crate::expect::{NOW, assert_outcome, assert_refused, sendable};
 pub const FROM: &str = "Acme <billing@acme.example>";
 
 pub fn mailer(url: &str) -> Result<Mailer, SetupError> {
-    Mailer::new(&EmailSettings { url: Some(url.into()), ca_file: None }, FROM)
+    Mailer::new(&EmailSettings { url: Some(url.into()), ..Default::default() }, FROM)
 }
 
 fn customer() -> EmailAddress {
@@ -170,7 +170,11 @@ fn bad_settings_are_named_but_not_repeated() {
     assert_refused(Mailer::new(&EmailSettings::default(), FROM), "`url` is missing");
 
     let empty = tempfile::NamedTempFile::new().unwrap();
-    let settings = EmailSettings { url: Some("smtps://mail.example".into()), ca_file: Some(empty.path().into()) };
+    let settings = EmailSettings {
+        url: Some("smtps://mail.example".into()),
+        ca_file: Some(empty.path().into()),
+        ..Default::default()
+    };
     assert_refused(Mailer::new(&settings, FROM), "no PEM certificate");
     assert_refused(Mailer::new(&settings, "a@acme.example, b@acme.example"), "`from`");
 }

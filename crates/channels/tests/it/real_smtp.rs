@@ -6,7 +6,11 @@ use crate::expect::Kind::Temporary;
 use crate::expect::assert_outcome;
 
 fn trusting(server: &RealSmtp, url: &str) -> Mailer {
-    Mailer::new(&EmailSettings { url: Some(url.into()), ca_file: Some(server.ca_file().into()) }, FROM).unwrap()
+    Mailer::new(
+        &EmailSettings { url: Some(url.into()), ca_file: Some(server.ca_file().into()), ..Default::default() },
+        FROM,
+    )
+    .unwrap()
 }
 
 #[tokio::test]

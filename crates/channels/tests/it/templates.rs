@@ -11,7 +11,7 @@ fn load<T: AsRef<[u8]>>(files: &[(&str, T)]) -> Result<Templates, TemplateError>
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, contents).unwrap();
     }
-    Templates::load(Some(folder.path()))
+    Templates::load(Some(folder.path()), None)
 }
 
 fn in_locale(locale: &str) -> TemplateContext {
@@ -20,7 +20,7 @@ fn in_locale(locale: &str) -> TemplateContext {
 
 #[test]
 fn the_text_of_an_email() {
-    let email = Templates::load(None).unwrap().email(BILLING, &TemplateContext::sample()).unwrap();
+    let email = Templates::load(None, None).unwrap().email(BILLING, &TemplateContext::sample()).unwrap();
     assert_eq!(email.subject, "Your Acme payment did not go through");
     let expected = "\
 Hi Alex,
@@ -43,7 +43,7 @@ Acme, 1 Example Street, Springfield";
 
 #[test]
 fn every_built_in_links_to_the_store_and_fits_a_lock_screen() {
-    let templates = Templates::load(None).unwrap();
+    let templates = Templates::load(None, None).unwrap();
     let sample = TemplateContext::sample();
     let without_links = TemplateContext { action_url: None, unsubscribe_url: None, ..sample.clone() };
     assert_eq!(templates.names().count(), 8);
@@ -59,7 +59,7 @@ fn every_built_in_links_to_the_store_and_fits_a_lock_screen() {
 
 #[test]
 fn a_customers_name_stays_text() {
-    let templates = Templates::load(None).unwrap();
+    let templates = Templates::load(None, None).unwrap();
     for (name, in_text, in_html) in [
         ("<b>\"A\"</b>", "Hi <b>\"A\"</b>,", "Hi &lt;b&gt;&quot;A&quot;&lt;/b&gt;,"),
         ("{{ 7 * 7 }}", "Hi {{ 7 * 7 }},", "Hi {{ 7 * 7 }},"),
@@ -133,4 +133,24 @@ fn mistakes_are_found_at_load_with_their_file_and_line() {
         let error = load(&[(file, source)]).err().expect(file).to_string();
         assert!(error.contains(expected), "{error}");
     }
+}
+
+#[test]
+fn dates_and_store_names_are_in_the_language_of_the_words_around_them() {
+    let words = "{{ store }}, {{ access_ends or '' }}";
+    let templates =
+        load(&[("billing_issue.at_risk/de/message.txt", words), ("billing_issue.at_risk/ja/message.txt", words)])
+            .unwrap();
+    for (locale, expected) in [
+        ("de_AT", "App Store, 14. März 2027"),
+        ("ja", "App Store, 2027年3月14日"),
+        ("en-GB", "until 14 March 2027"),
+        ("fr", "until March 14, 2027"),
+    ] {
+        let text = templates.email(BILLING, &in_locale(locale)).unwrap().text;
+        assert!(text.contains(expected) && text.contains("the App Store") != expected.starts_with("App"), "{text}");
+    }
+    let gaps = templates.untranslated(BILLING, true);
+    assert_eq!((gaps.len(), &*gaps[0].locale), (2, "de"));
+    assert_eq!(gaps[0].parts, ["subject.txt", "button.txt", "footer.txt", "unsubscribe.txt"]);
 }

@@ -1,9 +1,7 @@
-//! Which step of a campaign is due, and when a person may be contacted.
+//! Which step of a campaign is due.
 
 use std::time::Duration;
 
-use jiff::civil;
-use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::{Case, CaseKind, Move, Stage};
@@ -17,6 +15,7 @@ use crate::Time;
     Eq,
     PartialOrd,
     Ord,
+    Hash,
     Serialize,
     Deserialize,
     strum::Display,
@@ -46,6 +45,17 @@ pub struct Step {
     pub stage: Option<Stage>,
     pub channel: Channel,
     pub template: Option<String>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub wording: Wording,
+}
+
+/// Words of one step that take the place of its template's.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Wording {
+    /// The subject of an email, and the title of any other message.
+    pub subject: Option<String>,
+    pub text: Option<String>,
+    pub button: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -82,8 +92,14 @@ impl Campaign {
                 .count();
             format!("{}.{}.{number}", step.stage.map_or("opened", Into::into), step.channel)
         };
-        let mut steps: Vec<_> =
-            steps.iter().enumerate().map(|(index, step)| (name(index, step), step.clone())).collect();
+        Self::of_named(
+            holdout,
+            steps.iter().enumerate().map(|(index, step)| (name(index, step), step.clone())).collect(),
+        )
+    }
+
+    /// A case gets each name at most once, whatever is later changed about its step.
+    pub fn of_named(holdout: f64, mut steps: Vec<(String, Step)>) -> Self {
         steps.sort_by_key(|(_, step)| step.after);
         Self { holdout, steps }
     }
@@ -106,8 +122,7 @@ impl Campaign {
         max_lateness: Duration,
         now: Time,
     ) -> StepPlan<'_> {
-        let since =
-            |step: &Step| if step.stage == Some(Stage::Lapsed) { case.heard_lapsed_at } else { Some(case.heard_at) };
+        let since = |step: &Step| step.counts_from(case);
         let due_at = |name: &str, step: &Step| {
             // A delay that was shortened makes the step due from that change on, not overdue.
             let since = since(step)?;
@@ -144,14 +159,34 @@ impl Campaign {
         }
         plan
     }
+
+    /// The step that is to come first if the case stays open, among those that `is_ahead`, and when it falls due.
+    pub fn next_step(&self, case: &Case, is_ahead: impl Fn(&str) -> bool) -> Option<(&Step, Time)> {
+        let due_at = |step: &Step| {
+            let at = step.counts_from(case).or(case.access_ends)? + step.after;
+            let is_lapsed_by_then = case.stage == Stage::Lapsed || case.access_ends.is_some_and(|end| end <= at);
+            (step.stage != Some(Stage::AtRisk) || !is_lapsed_by_then).then_some(at)
+        };
+        let ahead = self.steps().filter(|(name, _)| is_ahead(name));
+        ahead.filter_map(|(_, step)| Some((step, due_at(step)?))).min_by_key(|&(_, at)| at)
+    }
 }
 
 /// How long after a restore it takes to have read every customer again.
 const CATCHING_UP: Duration = Duration::from_hours(72);
 
 impl Step {
-    pub fn template(&self, case: &Case) -> String {
-        self.template.clone().unwrap_or_else(|| format!("{}.{}", case.kind, case.stage))
+    pub fn new(after: Duration, channel: Channel) -> Self {
+        Self { after, stage: None, channel, template: None, wording: Wording::default() }
+    }
+
+    pub fn template(&self, kind: CaseKind, stage: Stage) -> String {
+        self.template.clone().unwrap_or_else(|| format!("{kind}.{stage}"))
+    }
+
+    /// `None` while the case has yet to reach its stage.
+    fn counts_from(&self, case: &Case) -> Option<Time> {
+        if self.stage == Some(Stage::Lapsed) { case.heard_lapsed_at } else { Some(case.heard_at) }
     }
 
     /// Whether a server that heard of the case at once could have sent this before a restore, which lost the record of
@@ -173,97 +208,5 @@ impl Step {
     /// Telling someone that their payment failed is not marketing, even once their access has ended.
     pub fn is_win_back(&self, case: &Case) -> bool {
         case.stage == Stage::Lapsed && (self.stage.is_some() || case.kind != CaseKind::BillingIssue)
-    }
-}
-
-/// From the first time of day until the second, perhaps across midnight.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct QuietHours(pub civil::Time, pub civil::Time);
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ContactPolicy {
-    pub quiet_hours: Option<QuietHours>,
-    /// For customers whose own is unknown.
-    #[serde(with = "jiff::fmt::serde::tz::optional")]
-    pub time_zone: Option<TimeZone>,
-    pub min_gap: Duration,
-    /// A step that is overdue by more is too old to be true.
-    pub max_lateness: Duration,
-    pub win_back_needs_consent: bool,
-}
-
-impl Default for ContactPolicy {
-    fn default() -> Self {
-        Self {
-            quiet_hours: Some(QuietHours(civil::time(21, 0, 0, 0), civil::time(8, 0, 0, 0))),
-            time_zone: None,
-            min_gap: Duration::from_hours(20),
-            max_lateness: Duration::from_hours(72),
-            win_back_needs_consent: true,
-        }
-    }
-}
-
-impl ContactPolicy {
-    /// The best guess at a customer's zone, from their `own` and the `country` that they bought in.
-    pub fn zone_for(&self, own: Option<&str>, country: Option<&str>) -> TimeZone {
-        let named = |name| TimeZone::get(name).ok();
-        let of_country =
-            |code| include_str!("zones.txt").lines().find_map(|line| line.strip_prefix(code)?.strip_prefix(' '));
-        let guessed = || country.and_then(of_country).and_then(named);
-        own.and_then(named).or_else(|| self.time_zone.clone()).or_else(guessed).unwrap_or(TimeZone::UTC)
-    }
-
-    /// The first moment from `now` on at which a person may be interrupted.
-    pub fn earliest(&self, zone: &TimeZone, last_contact: Option<Time>, now: Time) -> Time {
-        let at = last_contact.map_or(now, |last| now.max(last + self.min_gap));
-        self.quiet_hours.and_then(|quiet| quiet.end_after(at, zone)).unwrap_or(at)
-    }
-}
-
-impl QuietHours {
-    /// `None` if `at` is not quiet.
-    fn end_after(self, at: Time, zone: &TimeZone) -> Option<Time> {
-        let (Self(start, end), local) = (self, zone.to_datetime(jiff::Timestamp::from_millisecond(at.millis()).ok()?));
-        let quiet =
-            if start <= end { (start..end).contains(&local.time()) } else { !(end..start).contains(&local.time()) };
-        let day = if local.time() < end { local.date() } else { local.date().tomorrow().ok()? };
-        let over = zone.to_ambiguous_timestamp(day.to_datetime(end)).later().ok()?;
-        quiet.then(|| Time::from_millis(over.as_millisecond()))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_zone_is_the_customers_own_then_the_settings_then_their_countrys() {
-        let unset = ContactPolicy::default();
-        let set = ContactPolicy { time_zone: TimeZone::get("Europe/Paris").ok(), ..unset.clone() };
-        let zones = [(&set, Some("Asia/Tokyo"), "US"), (&set, None, "US"), (&unset, None, "US"), (&unset, None, "#")]
-            .map(|(policy, own, country)| policy.zone_for(own, Some(country)).iana_name().unwrap().to_owned());
-        assert_eq!(zones, ["Asia/Tokyo", "Europe/Paris", "America/Denver", "UTC"]);
-        assert!(include_str!("zones.txt").lines().skip(1).all(|line| TimeZone::get(&line[3..]).is_ok()));
-    }
-
-    #[test]
-    fn quiet_hours_follow_the_customers_clock_through_a_change_to_summer_time() {
-        let time = |text: &str| Time::from_millis(text.parse::<jiff::Timestamp>().unwrap().as_millisecond());
-        let new_york = TimeZone::get("America/New_York").unwrap();
-        let cases = [
-            ("2026-03-07T20:59:00-05:00", None, "2026-03-07T20:59:00-05:00"),
-            ("2026-03-07T21:00:00-05:00", None, "2026-03-08T08:00:00-04:00"),
-            ("2026-03-08T07:59:00-04:00", None, "2026-03-08T08:00:00-04:00"),
-            ("2026-03-09T12:00:00-04:00", Some("2026-03-08T19:00:00-04:00"), "2026-03-09T15:00:00-04:00"),
-            ("2026-03-09T12:00:00-04:00", Some("2026-03-09T09:00:00-04:00"), "2026-03-10T08:00:00-04:00"),
-        ];
-        for (now, last, expected) in cases {
-            assert_eq!(
-                ContactPolicy::default().earliest(&new_york, last.map(time), time(now)),
-                time(expected),
-                "{now}"
-            );
-        }
     }
 }

@@ -156,6 +156,7 @@ impl Story<'_> {
                 .filter_map(|(_, event)| event.price_usd_micros.filter(|_| event.change.opens_period()))
                 .find(|&price| price > 0)
                 .unwrap_or(0),
+            at_risk_is_estimate: false,
             recovered_usd_micros: 0,
             heard_at: heard.received_at.max(*at),
             heard_lapsed_at: None,

@@ -6,7 +6,7 @@ use crate::{Channel, SendResult};
 
 const RETRY_SECONDS: [u64; 7] = [5, 30, 120, 600, 3600, 3 * 3600, 6 * 3600];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::IntoStaticStr, strum::EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display, strum::IntoStaticStr, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum MessageStatus {
     Waiting,

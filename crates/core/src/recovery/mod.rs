@@ -9,15 +9,17 @@ mod evidence;
 mod lift;
 mod message;
 mod permission;
+mod policy;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::campaign::{Campaign, Channel, ContactPolicy, QuietHours, Step, StepHistory, StepPlan};
+pub use self::campaign::{Campaign, Channel, Step, StepHistory, StepPlan, Wording};
 pub use self::derive::cases;
 pub use self::evidence::is_trouble;
 pub use self::lift::{Arm, Estimate, Sample};
 pub use self::message::MessageStatus;
 pub use self::permission::{Audience, Circumstances, Interruption, PAUSED_RECHECK, Verdict};
+pub use self::policy::{ContactPolicy, QuietHours};
 use crate::{EventId, PurchaseKey, Time};
 
 #[derive(
@@ -45,7 +47,9 @@ pub enum CaseKind {
     PriceConsent,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr, strum::EnumString,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Stage {
@@ -119,6 +123,9 @@ pub struct Case {
     /// Whether a store has stated that end. If not, it is only how long access is held until the next read.
     pub end_is_stated: bool,
     pub at_risk_usd_micros: i64,
+    /// Whether that is what others pay for the product, since this customer has yet to pay for it.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub at_risk_is_estimate: bool,
     /// Net of any refund.
     pub recovered_usd_micros: i64,
     /// The later of when it last opened and when we heard of that, and the same for its lapse.

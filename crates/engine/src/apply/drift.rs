@@ -30,9 +30,7 @@ impl Belief {
             (DriftKind::MissingAlias, usize::MAX)
         };
         let learned = after.aliases.difference(&self.aliases).take(most);
-        let mut drift = learned
-            .map(|alias| Drift { kind, environment: Environment::Production, subject: alias.to_string(), change: None })
-            .collect_vec();
+        let mut drift = learned.map(|alias| Drift::new(kind, Environment::Production, alias.to_string())).collect_vec();
         for ((old, new), environment) in self.holdings.iter().zip(&after.holdings).zip(Environment::ALL) {
             drift.extend(old.drift(new, environment));
             if !old.looks_like(new) {

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
-use steadycat_core::{Drift, DriftKind, Environment, FactKind};
+use steadycat_core::{Drift, FactKind};
 use steadycat_store::{CustomerId, PartId};
 
 use super::Applied;
@@ -98,12 +98,8 @@ fn add_transferred(ledger: &mut Ledger<'_, '_>, batch: &[Applied<'_>], told: &mu
     Ok(())
 }
 
-fn note_drift(applied: &mut Applied<'_>, repaired: impl IntoIterator<Item = (Environment, String)>) {
-    let Some(Resulting::Read { drift, .. }) = &mut applied.effect.resulting else { return };
-    for (environment, subject) in repaired {
-        let repair = Drift { kind: DriftKind::WrongBalance, environment, subject, change: None };
-        if !drift.contains(&repair) {
-            drift.push(repair);
-        }
+fn note_drift(applied: &mut Applied<'_>, repaired: Vec<Drift>) {
+    if let Some(Resulting::Read { drift, .. }) = &mut applied.effect.resulting {
+        drift.extend(repaired);
     }
 }

@@ -10,9 +10,9 @@ use steadycat_core::UserId;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const START_BYTES: u64 = 64 * 1024;
-pub(crate) const DELIMITERS: [u8; 4] = *b",;\t|";
+const DELIMITERS: [u8; 4] = *b",;\t|";
 /// A title, a note or Excel's `sep=` line may stand above the header.
-pub(crate) const MAX_ROWS_ABOVE_HEADER: usize = 20;
+const MAX_ROWS_ABOVE_HEADER: usize = 20;
 const TOTALS: [&str; 4] = ["total", "totals", "grandtotal", "sum"];
 
 /// UTF-8 without a byte order mark, whose start can be looked at before it is read.
@@ -74,6 +74,15 @@ impl<'a> Sheet<'a> {
 
     pub fn header(&self) -> &[String] {
         &self.header
+    }
+
+    pub(crate) fn delimiter(&self) -> u8 {
+        self.delimiter
+    }
+
+    /// In bytes. Blank lines before the last row count as part of it.
+    pub(crate) fn start_of_last_row(&self) -> usize {
+        self.record.position().map_or(0, |position| position.byte() as usize)
     }
 
     /// It passes over blank rows, and over the headers of further files that were joined to the first.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use steadycat_core::{
-    Award, Awarding, Cause, Customer, Environment, EventId, Lot, Report, Time, UserId, awards, companion_keys,
+    Award, Awarding, Cause, Customer, Drift, Environment, EventId, Lot, Report, Time, UserId, awards, companion_keys,
     lot_keys, payments,
 };
 use steadycat_store::{CustomerId, PartId};
@@ -22,8 +22,8 @@ pub(crate) struct Crediting {
     pub overrule_inherited: bool,
 }
 
-/// The balances that crediting one circle changed.
-pub(crate) type Changed = BTreeSet<(Environment, String)>;
+/// How crediting one circle changed balances, which is drift if only reads caused it.
+pub(crate) type Changed = Vec<Drift>;
 
 /// The payments of one circle in one environment.
 struct Scope<'a> {
@@ -94,12 +94,22 @@ impl Ledger<'_, '_> {
             let entries_before = self.new_entries().len();
             let targets = self.targets(scope, how)?;
             self.revise_lots(targets, scope)?;
-            let amounts =
-                self.new_entries()[entries_before..].iter().map(|it| ((it.customer, &it.currency), it.amount));
-            let moved = amounts.into_grouping_map().sum().into_iter().filter(|&(_, sum)| sum != 0);
-            changed[scope.index].extend(moved.map(|((_, currency), _)| (scope.environment, currency.clone())));
+            changed[scope.index].extend(self.changes_since(entries_before, scope.environment)?);
         }
         Ok(changed)
+    }
+
+    fn changes_since(&mut self, first_entry: usize, environment: Environment) -> Result<Changed> {
+        let mut sums = BTreeMap::new();
+        for entry in &self.new_entries()[first_entry..] {
+            *sums.entry((entry.customer, entry.currency.clone())).or_insert(0) += entry.amount;
+        }
+        let change = |((customer, currency), sum): ((CustomerId, String), i64)| {
+            let mut balances = self.balances(Account { customer, environment })?;
+            let after = balances.find(|(code, _)| **code == currency).map_or(0, |(_, balance)| balance.amount);
+            Ok(Drift::of_balance(environment, currency, sum, after))
+        };
+        sums.into_iter().filter(|&(_, sum)| sum != 0).map(change).collect()
     }
 
     fn targets(&mut self, scope: &Scope<'_>, how: &Crediting) -> Result<Vec<Target>> {

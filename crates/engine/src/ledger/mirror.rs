@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use steadycat_core::{
-    Balances, Cause, Credit, CurrencyEvent, Environment, FactKind, Posting, StatedBalance, Time, UserId,
+    Balances, Cause, Credit, CurrencyEvent, Drift, Environment, FactKind, Posting, StatedBalance, Time, UserId,
 };
 
 use super::{Account, Ledger, LedgerEntry, entries};
@@ -28,7 +28,7 @@ pub(crate) struct BalanceRead<'a> {
 
 #[derive(Default)]
 pub(crate) struct Mirrored {
-    pub corrected: Vec<(Environment, String)>,
+    pub corrected: Vec<Drift>,
     /// Whether a balance seemed to lack a recent change, and was not believed.
     pub doubted: bool,
 }
@@ -95,7 +95,7 @@ impl Ledger<'_, '_> {
                 let correction =
                     Posting { currency: currency.clone(), amount: gap, cause: Cause::Correction, at: through };
                 self.post(account, correction, None, Some(read.detail))?;
-                outcome.corrected.push((TRUTH, currency));
+                outcome.corrected.push(Drift::of_balance(TRUTH, currency, gap, amount));
             }
         }
         Ok(outcome)

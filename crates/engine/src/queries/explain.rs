@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
-use steadycat_core::{Environment, EventId, FactKind, PurchaseKey, UserId};
+use steadycat_core::{Case, Environment, FactKind, PurchaseKey, UserId};
 use steadycat_store::CustomerId;
 
 use super::customers::view;
@@ -82,11 +82,22 @@ fn with_senders(state: &mut WorkingSet<'_>, id: CustomerId) -> Result<(BTreeSet<
 }
 
 /// What an event did for recovery.
-pub fn recovery_note(cases: &[CaseRecord], event: &EventId) -> String {
+pub fn recovery_note(cases: &[CaseRecord], event: &EventRecord) -> String {
     let moves =
         cases.iter().flat_map(|record| record.case.transitions.iter().map(move |transition| (record, transition)));
-    let notes = moves.filter(|(_, transition)| transition.event.as_ref() == Some(event));
+    let notes = moves.filter(|(_, transition)| transition.event.as_ref() == Some(&event.id));
     let notes =
         notes.map(|(record, transition)| format!("{} case: {}", record.case.kind, transition.reason)).join(", ");
-    if notes.is_empty() { "no eligible recovery case".into() } else { notes }
+    if !notes.is_empty() {
+        return notes;
+    }
+    // One failed payment comes as several events, of which only the first opens the case.
+    let is_about = |case: &&Case| {
+        let at = event.fact.time();
+        matches!(&event.fact.kind, FactKind::Purchase(told) if told.key.is_same(&case.purchase) && told.terms.start == case.period_start)
+            && case.opened_at() <= at
+            && case.closed_at().is_none_or(|end| at < end)
+    };
+    let open = cases.iter().map(|record| &record.case).find(is_about);
+    open.map_or("no eligible recovery case".into(), |case| format!("{} case: already open", case.kind))
 }

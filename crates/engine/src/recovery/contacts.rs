@@ -1,11 +1,11 @@
-//! Where a customer can be reached, and who must not be.
+//! Where a customer can be reached.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
-use steadycat_core::{ContactPolicy, Time, UserId};
+use steadycat_core::{Case, ContactPolicy, Environment, PurchaseKey, Store, Time, UserId};
 use steadycat_revenuecat::webhook::Event;
 use steadycat_store::{ContactRow, Db, Lock};
 
@@ -13,7 +13,7 @@ use super::CustomerCases;
 use crate::storage::erasures::erasures;
 use crate::storage::json;
 use crate::storage::log::{BODIES_AT_ONCE, indexed_through};
-use crate::{Recovery, Result, SuppressionKey};
+use crate::{Recovery, Result};
 
 const ATTRIBUTES: [&str; 4] = ["$email", "$displayName", "$apnsTokens", "$fcmTokens"];
 const COUNTRY: &str = "country_code";
@@ -33,6 +33,18 @@ pub struct AppContact {
     /// Of their latest event. The app cannot set it.
     #[serde(skip)]
     pub country: Option<String>,
+    /// Nor these, which come from the read before a message.
+    #[serde(skip)]
+    pub pages: Vec<ManagementPage>,
+}
+
+/// Where RevenueCat says that a customer manages one subscription.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ManagementPage {
+    pub environment: Environment,
+    pub store: Store,
+    pub product: Option<String>,
+    pub url: String,
 }
 
 /// The app's details laid over RevenueCat's attributes, which clients write. No string is empty, and none is checked.
@@ -49,8 +61,15 @@ impl Contact {
             time_zone: self.time_zone.or(other.time_zone),
             locale: self.locale.or(other.locale),
             marketing_consent: self.marketing_consent.or(other.marketing_consent),
-            country: self.country.or(other.country),
+            ..other
         }
+    }
+
+    /// That of the case's product, or else of another from its store.
+    pub fn management_url(&self, case: &Case) -> Option<&str> {
+        let PurchaseKey { environment, store, .. } = &case.purchase;
+        let pages = self.pages.iter().filter(|page| (&page.environment, &page.store) == (environment, store));
+        pages.max_by_key(|page| page.product == case.product).map(|page| page.url.as_str())
     }
 
     pub fn zone(&self, policy: &ContactPolicy) -> TimeZone {
@@ -64,6 +83,8 @@ pub(super) struct Stored {
     /// The newest value of each, which is empty if it was cleared.
     attributes: BTreeMap<String, (Time, String)>,
     app: Option<(Time, AppContact)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pages: Option<(Time, Vec<ManagementPage>)>,
 }
 
 impl Stored {
@@ -90,6 +111,7 @@ impl Stored {
     fn merge(mut self, other: Self) -> Self {
         other.attributes.iter().for_each(|(name, (at, value))| self.set(name, *at, value));
         self.app = self.app.into_iter().chain(other.app).max_by_key(|&(at, _)| at);
+        self.pages = self.pages.into_iter().chain(other.pages).max_by_key(|&(at, _)| at);
         self
     }
 
@@ -108,6 +130,7 @@ impl Stored {
             locale: filled(app.locale),
             marketing_consent: app.marketing_consent,
             country: or_attribute(None, COUNTRY),
+            pages: self.pages.clone().map(|(_, pages)| pages).unwrap_or_default(),
         }
     }
 
@@ -116,7 +139,7 @@ impl Stored {
     }
 
     pub fn row(&self, alias: &UserId) -> ContactRow {
-        ContactRow { alias: alias.to_string(), email: self.searchable_email(), state: json::encode(self) }
+        ContactRow { alias: alias.to_string(), state: json::encode(self) }
     }
 
     pub fn load<'a>(db: &mut Db, aliases: impl IntoIterator<Item = &'a UserId>) -> Result<Self> {
@@ -200,23 +223,19 @@ impl Recovery<'_> {
         Stored::load(state.db, &aliases)
     }
 
-    /// Attributes as RevenueCat's API has just listed them, each with when it was set.
-    pub fn set_attributes(&self, user: &UserId, attributes: &[(String, Time, String)]) -> Result<()> {
+    /// What RevenueCat's API has just listed. Each attribute comes with when it was set.
+    pub fn refresh_contact(
+        &self,
+        user: &UserId,
+        attributes: &[(String, Time, String)],
+        pages: Vec<ManagementPage>,
+    ) -> Result<()> {
         let now = self.now();
         self.update_contact(user, |_, stored| {
             attributes.iter().for_each(|(name, at, value)| stored.set(name, now.min(*at), value));
+            stored.pages = Some((now, pages));
             Ok(())
         })
-    }
-
-    pub fn suppress(&self, keys: &[SuppressionKey], reason: &str) -> Result<()> {
-        Ok(self.database.write(Lock::State, |db| {
-            db.suppress(keys.iter().map(|key| key.0.as_str()).unique(), reason, self.now().millis())
-        })?)
-    }
-
-    pub fn unsuppress(&self, keys: &[SuppressionKey]) -> Result<()> {
-        Ok(self.database.write(Lock::State, |db| db.unsuppress(keys.iter().map(|key| key.0.as_str()).unique()))?)
     }
 
     fn update_contact(&self, user: &UserId, update: impl FnOnce(&mut Db, &mut Stored) -> Result<()>) -> Result<()> {
@@ -226,6 +245,7 @@ impl Recovery<'_> {
             }
             let mut stored = Stored::load(db, [user])?;
             update(db, &mut stored)?;
+            db.add_emails(stored.searchable_email().as_deref().map(|email| (user.as_str(), email)))?;
             Ok(db.save_contacts(&[stored.row(user)])?)
         })
     }

@@ -6,15 +6,16 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
-use steadycat_core::{Arm, Case, CaseStatus, Environment, Identity, Time, UserId, cases};
+use steadycat_core::{Arm, Case, CaseStatus, Environment, Identity, Stage, Time, UserId, cases};
 use steadycat_store::{CaseRow, CustomerId, Db, MessageRow, Seq};
 
-use super::{CLOSED_NOTICE, CaseRecord, Message};
+use super::{CLOSED_NOTICE, CaseRecord, Message, NextMessage};
 use crate::records::WorkingSet;
 use crate::settings::Settings;
 use crate::storage::json;
 use crate::storage::log::LoggedFact;
-use crate::{Result, Source};
+use crate::storage::prices::usual_price;
+use crate::{Error, Result, Source};
 
 pub(crate) struct CustomerCases {
     pub id: CustomerId,
@@ -72,7 +73,16 @@ impl CustomerCases {
             by_key: rows.iter().map(|row| (row.key.as_str(), row)).collect(),
             messages: messages.iter().into_group_map_by(|row| row.case_key.as_str()),
         };
-        all.into_iter().map(|(mut theirs, derived)| theirs.attach(derived, &stored).map(|()| theirs)).collect()
+        let mut prices = HashMap::default();
+        let complete = |(mut theirs, derived): (Self, _)| {
+            theirs.attach(derived, &stored)?;
+            theirs.estimate_risks(state.db, &mut prices).map(|()| theirs)
+        };
+        all.into_iter().map(complete).collect()
+    }
+
+    pub fn preferred_id(&self) -> Result<UserId> {
+        self.identity.preferred().cloned().ok_or(Error::DamagedState)
     }
 
     /// The ids of their cases, stored or derived.
@@ -123,8 +133,34 @@ impl CustomerCases {
         for ((id, hash), case) in derived {
             let arm = self.stored.get(&id).map_or_else(|| Ok(self.assign(&case, hash)), |row| json::parse(&row.arm))?;
             let messages =
-                messages.remove(id.as_str()).into_iter().flatten().sorted_by_key(|message| message.at).collect();
-            self.cases.push(CaseRecord { id, case, arm, messages });
+                messages.remove(id.as_str()).into_iter().flatten().sorted_by_key(|message| message.at).collect_vec();
+            let next = self.next_message(&case, arm, &messages);
+            self.cases.push(CaseRecord { id, case, arm, messages, next });
+        }
+        Ok(())
+    }
+
+    fn next_message(&self, case: &Case, arm: Arm, messages: &[Message]) -> Option<NextMessage> {
+        let gets_messages = case.is_open() && matches!(arm, Arm::Treated | Arm::DryRun);
+        let campaign = self.settings.config.recovery.campaigns.get(&case.kind).filter(|_| gets_messages)?;
+        let (step, due_at) = campaign.next_step(case, |name| messages.iter().all(|message| message.step != name))?;
+        let stage = if case.access_ends.is_some_and(|end| end <= due_at) { Stage::Lapsed } else { case.stage };
+        Some(NextMessage { channel: step.channel, template: step.template(case.kind, stage), due_at })
+    }
+
+    /// Someone on a trial has paid nothing yet, so what others pay stands in. A case keeps its first estimate.
+    fn estimate_risks(&mut self, db: &mut Db, prices: &mut HashMap<String, i64>) -> Result<()> {
+        for CaseRecord { id, case, .. } in self.cases.iter_mut().filter(|it| it.case.at_risk_usd_micros == 0) {
+            let stored: Option<Case> = self.stored.get(id).map(|row| json::decode(&row.state)).transpose()?;
+            case.at_risk_usd_micros = match (stored.filter(|stored| stored.at_risk_is_estimate), &case.product) {
+                (Some(stored), _) => stored.at_risk_usd_micros,
+                (None, Some(product)) if case.is_open() => match prices.get(product) {
+                    Some(&price) => price,
+                    None => *prices.entry(product.clone()).or_insert(usual_price(db, product)?),
+                },
+                _ => 0,
+            };
+            case.at_risk_is_estimate = case.at_risk_usd_micros > 0;
         }
         Ok(())
     }

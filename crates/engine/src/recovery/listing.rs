@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use steadycat_core::{Case, CaseKind, Environment, Time, UserId};
-use steadycat_store::CaseRow;
+use steadycat_store::{AddressedMessageRow, CaseRow};
 
 use super::report::{week_of, week_start};
 use super::{Contact, CustomerCases, Message};
@@ -45,10 +45,14 @@ impl Recovery<'_> {
 
     /// Newest first.
     pub fn latest_messages(&self, environment: Environment, limit: usize) -> Result<Vec<AddressedMessage>> {
-        let rows =
-            self.database.read(|db| db.latest_messages(environment.into(), self.now().millis(), limit))?.into_iter();
-        rows.map(|row| Ok(AddressedMessage { customer: row.alias, kind: row.kind, message: Message::of(row.message)? }))
-            .collect()
+        let rows = self.database.read(|db| db.latest_messages(environment.into(), self.now().millis(), limit))?;
+        rows.into_iter().map(AddressedMessage::of).collect()
+    }
+
+    /// Those that wait or are being retried, soonest first, among the next `limit` of both environments.
+    pub fn held_messages(&self, environment: Environment, limit: usize) -> Result<Vec<AddressedMessage>> {
+        let rows = self.database.read(|db| db.held_messages(environment.into(), limit))?;
+        rows.into_iter().map(AddressedMessage::of).collect()
     }
 
     /// As they were last reviewed, newest first. `after` is the id of the last case of the page before.
@@ -78,9 +82,10 @@ impl Recovery<'_> {
             Ok(all)
         })
     }
+}
 
-    /// Of both environments, as they were last reviewed, in the order of their ids.
-    pub fn cases_after(&self, id: &str, limit: usize) -> Result<Vec<CaseRow>> {
-        Ok(self.database.read(|db| db.cases_after(id, limit))?)
+impl AddressedMessage {
+    fn of(row: AddressedMessageRow) -> Result<Self> {
+        Ok(Self { customer: row.alias, kind: row.kind, message: Message::of(row.message)? })
     }
 }

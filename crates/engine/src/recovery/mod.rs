@@ -10,6 +10,7 @@ mod listing;
 mod report;
 mod review;
 mod sending;
+mod suppressions;
 mod writes;
 
 use serde::{Deserialize, Serialize};
@@ -17,12 +18,13 @@ use steadycat_core::{Arm, Case, Channel, Environment, MessageStatus, PAUSED_RECH
 use steadycat_store::{Lock, MessageRow};
 
 pub(crate) use self::contacts::Attributes;
-pub use self::contacts::{AppContact, Contact};
+pub use self::contacts::{AppContact, Contact, ManagementPage};
 pub(crate) use self::customer_cases::CustomerCases;
 pub use self::listing::{AddressedMessage, CaseSearch, CaseWeek};
 pub use self::report::{Cohort, Experiment};
 pub use self::review::Reviewed;
-pub use self::sending::{Dispatch, Reach, Recipient};
+pub use self::sending::{Dispatch, Draft, Reach, Recipient};
+pub use self::suppressions::{Suppressed, Suppression};
 pub(crate) use self::writes::CaseWrites;
 use crate::storage::{json, queue};
 use crate::{Recovery, Result};
@@ -47,6 +49,15 @@ pub struct CaseRecord {
     pub case: Case,
     pub arm: Arm,
     pub messages: Vec<Message>,
+    pub next: Option<NextMessage>,
+}
+
+/// What is to come if the case stays open.
+#[derive(Debug, Clone, PartialEq)]
+pub struct NextMessage {
+    pub channel: Channel,
+    pub template: String,
+    pub due_at: Time,
 }
 
 /// What became of one step of one case.
@@ -59,6 +70,9 @@ pub struct Message {
     pub attempts: i64,
     /// When it came to this status or, if it waits, until when.
     pub at: Time,
+    /// These two are known once its step has fallen due and applies.
+    pub template: Option<String>,
+    pub subject: Option<String>,
 }
 
 impl Message {
@@ -74,6 +88,8 @@ impl Message {
             reason: row.reason,
             attempts: row.attempts,
             at: Time::from_millis(row.at),
+            template: row.template,
+            subject: row.subject,
         })
     }
 
@@ -86,6 +102,8 @@ impl Message {
             reason: self.reason.clone(),
             attempts: self.attempts,
             at: self.at.millis(),
+            template: self.template.clone(),
+            subject: self.subject.clone(),
         }
     }
 }
@@ -95,9 +113,7 @@ impl Message {
 pub struct InApp {
     pub id: String,
     pub case_id: String,
-    pub case: Case,
-    pub template: String,
-    pub contact: Contact,
+    pub draft: Draft,
     pub created_at: Time,
 }
 
@@ -141,15 +157,10 @@ impl Recovery<'_> {
                 let campaign = state.settings.config.recovery.campaigns.get(&case.kind);
                 let step = campaign.and_then(|campaign| campaign.step(&latest.step));
                 if let Some(step) = step.filter(|step| step.stage.is_none_or(|stage| stage == case.stage)) {
-                    let (template, contact) = (step.template(case), theirs.contact(state.db)?);
-                    messages.push(InApp {
-                        id: message_id(id, &latest.step),
-                        case_id: id.clone(),
-                        case: case.clone(),
-                        template,
-                        contact,
-                        created_at: latest.at,
-                    });
+                    let (customer, contact) = (theirs.preferred_id()?, theirs.contact(state.db)?);
+                    let draft = Draft { case: case.clone(), customer, contact, step: step.clone() };
+                    let (id, case_id) = (message_id(id, &latest.step), id.clone());
+                    messages.push(InApp { id, case_id, draft, created_at: latest.at });
                 }
             }
             Ok(messages)

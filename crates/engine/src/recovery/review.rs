@@ -10,8 +10,8 @@ use steadycat_core::{
 use steadycat_store::{CustomerId, Db};
 
 use super::{
-    CLOSED_NOTICE, CaseRecord, CaseWrites, Contact, CustomerCases, Dispatch, Message, Reach, Recipient, SWITCHES,
-    Switches, message_id,
+    CLOSED_NOTICE, CaseRecord, CaseWrites, Contact, CustomerCases, Dispatch, Draft, Message, Reach, Recipient,
+    SWITCHES, Switches, message_id,
 };
 use crate::records::WorkingSet;
 use crate::storage::log::{LoggedFact, applied_through, awaiting_retry};
@@ -97,7 +97,7 @@ struct Decision<'a> {
     step: &'a str,
     channel: Channel,
     /// `None` if it is not to be sent, or is the notice that a case is over.
-    template: Option<String>,
+    draft: Option<Draft>,
     verdict: Verdict,
     /// The error is why there is none.
     recipient: Result<Recipient, &'static str>,
@@ -186,7 +186,7 @@ impl Review<'_> {
             self.carry_out(
                 theirs,
                 record,
-                Decision { step: name, channel: step.channel, template: None, verdict, recipient },
+                Decision { step: name, channel: step.channel, draft: None, verdict, recipient },
             )?;
         }
         for (name, step, due_at) in plan.due {
@@ -228,7 +228,7 @@ impl Review<'_> {
         let (channel, verdict) =
             (Channel::Webhook, circumstances.verdict(&self.state.settings.config.recovery.policy, now));
         let recipient = self.reach.recipient(channel, Environment::Production, &Contact::default());
-        self.carry_out(theirs, record, Decision { step: CLOSED_NOTICE, channel, template: None, verdict, recipient })
+        self.carry_out(theirs, record, Decision { step: CLOSED_NOTICE, channel, draft: None, verdict, recipient })
     }
 
     fn is_backing_off(&mut self, record: &CaseRecord, name: &str) -> bool {
@@ -257,27 +257,38 @@ impl Review<'_> {
                 theirs.identity.aliases().iter().map(|alias| Suppressible::Customer(alias).key()).collect_vec();
             keys.extend(recipient.as_ref().ok().and_then(Recipient::suppression_key));
             interruption = Some(Interruption {
-                suppression: self.state.db.suppressions(keys.iter().map(|key| key.0.as_str()))?.pop().map(|it| it.1),
+                suppression: self
+                    .state
+                    .db
+                    .suppressions(keys.iter().map(|key| key.0.as_str()))?
+                    .pop()
+                    .map(|it| it.reason),
                 is_win_back: step.is_win_back(case),
                 marketing_consent: contact.marketing_consent,
                 zone: contact.zone(policy),
                 last_contact: theirs.last_contact.get(&environment).copied(),
             });
         }
-        let own_step = self.own.recovery.campaigns.get(&case.kind).and_then(|campaign| campaign.step(name));
+        let process_has_step = if settings.latest.edited.contains(&case.kind) {
+            !self.own.local.without_file || (step.channel == Channel::InApp && step.template.is_none())
+        } else {
+            let own_step = self.own.recovery.campaigns.get(&case.kind).and_then(|campaign| campaign.step(name));
+            own_step.is_some_and(|own| own.template == step.template)
+        };
         let circumstances = Circumstances {
             arm: *arm,
             due_at,
             may_have_gone: self.restored_at.is_some_and(|at| step.may_have_gone_before(at, case)),
             is_paused: self.is_paused,
             channel_is_busy: self.reach.is_busy(step.channel),
-            process_has_step: own_step.is_some_and(|own| own.template == step.template),
+            process_has_step,
             interruption,
             is_fresh: self.is_fresh,
             has_unapplied_facts: self.is_fresh && self.has_unapplied_facts(theirs)?,
         };
-        let (template, verdict) = (Some(step.template(case)), circumstances.verdict(policy, self.state.now));
-        Ok(Decision { step: name, channel: step.channel, template, verdict, recipient })
+        let verdict = circumstances.verdict(policy, self.state.now);
+        let draft = Draft { case: case.clone(), customer: theirs.preferred_id()?, contact, step: step.clone() };
+        Ok(Decision { step: name, channel: step.channel, draft: Some(draft), verdict, recipient })
     }
 
     fn has_unapplied_facts(&mut self, theirs: &CustomerCases) -> Result<bool> {
@@ -298,9 +309,12 @@ impl Review<'_> {
     }
 
     fn carry_out(&mut self, theirs: &mut CustomerCases, record: &mut CaseRecord, decision: Decision<'_>) -> Result<()> {
-        let (Decision { step, channel, template, verdict, recipient }, now) = (decision, self.state.now);
+        let (Decision { step, channel, draft, verdict, recipient }, now) = (decision, self.state.now);
         let attempts =
             record.messages.extract_if(.., |message| message.step == step).next().map_or(0, |it| it.attempts);
+        let subject = draft.as_ref().map(|draft| self.reach.subject(draft)).transpose();
+        let recipient = recipient.and_then(|recipient| subject.as_ref().map(|_| recipient).map_err(|&reason| reason));
+        let (template, subject) = (draft.as_ref().map(Draft::template), subject.ok().flatten());
         let message = |status, reason: Option<&str>, at| Message {
             step: step.into(),
             channel,
@@ -308,8 +322,10 @@ impl Review<'_> {
             reason: reason.map(Into::into),
             attempts,
             at,
+            template: template.clone(),
+            subject: subject.clone(),
         };
-        let customer = theirs.identity.preferred().ok_or(Error::DamagedState)?.clone();
+        let customer = theirs.preferred_id()?;
         let message = match (verdict, recipient) {
             (Verdict::Skip(reason), _) => message(MessageStatus::Skipped, Some(&reason), now),
             (Verdict::Send, Err(reason)) => message(MessageStatus::Skipped, Some(reason), now),
@@ -321,7 +337,7 @@ impl Review<'_> {
                 message(MessageStatus::Waiting, Some("awaiting_read"), until)
             }
             (Verdict::Send, Ok(recipient)) => {
-                if channel.interrupts() && template.is_some() {
+                if channel.interrupts() && draft.is_some() {
                     theirs.last_contact.insert(record.case.purchase.environment, now);
                 }
                 if self.state.settings.config.recovery.dry_run || record.arm == Arm::DryRun {
@@ -339,7 +355,7 @@ impl Review<'_> {
                         customer,
                         contact,
                         recipient,
-                        template,
+                        step: draft.map(|draft| draft.step),
                         message,
                     });
                     self.wake_at(Some(now + SENDING_LIMIT));

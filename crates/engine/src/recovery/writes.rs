@@ -41,6 +41,7 @@ impl CaseWrites {
     /// The cases stay so that the experiment's arms keep their sizes, and their messages so that none is sent again.
     pub fn close_all<'a>(db: &mut Db, aliases: impl IntoIterator<Item = &'a UserId>) -> Result<()> {
         let (rows, mut writes) = (db.cases_of(aliases.into_iter().map(UserId::as_str))?, Self::default());
+        db.clear_subjects(rows.iter().map(|row| row.key.as_str()))?;
         for row in rows.iter().filter(|row| is_open(row)) {
             let closed = CaseRow { standing: CaseStatus::Closed.to_string(), cents: 0, ..row.clone() };
             writes.counts.count_case(Some(row), Some(&closed))?;

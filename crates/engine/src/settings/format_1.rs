@@ -28,5 +28,10 @@ pub(super) fn settings(db: &mut Db) -> Result<Version> {
     let history = |(name, added_at)| (name, StepHistory { added_at, retimed: None });
     let steps = recovery.added_at.into_iter().map(|(kind, steps)| (kind, steps.into_iter().map(history).collect()));
     let currencies = set_up_at.keys().map(|code| (code.clone(), Currency::default())).collect();
-    Ok(Version { config: Config { currencies, ..Config::default() }, set_up_at, steps: steps.collect() })
+    Ok(Version {
+        config: Config { currencies, ..Config::default() },
+        set_up_at,
+        steps: steps.collect(),
+        ..Version::default()
+    })
 }

@@ -13,7 +13,7 @@ use steadycat_core::{
     Admission, Campaign, CaseKind, ContactPolicy, Currency, CurrencyHistory, CurrencySettings, Environment, Policy,
     StepHistory, Time, Viewpoint,
 };
-use steadycat_store::{Db, Seq};
+use steadycat_store::{Db, Seq, SettingsRow};
 
 use crate::storage::hashes::short_hash;
 use crate::storage::json;
@@ -72,6 +72,15 @@ pub(crate) struct Version {
     /// When each currency came into use.
     pub set_up_at: BTreeMap<String, Time>,
     pub steps: BTreeMap<CaseKind, BTreeMap<String, StepHistory>>,
+    /// The campaigns that were made in the dashboard or through the API, and are in no file.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub edited: BTreeSet<CaseKind>,
+}
+
+impl Version {
+    pub fn decode(row: &SettingsRow) -> Result<Self> {
+        serde_json::from_str(&row.value).map_err(|_| Error::DamagedSettings { version: row.version })
+    }
 }
 
 /// All versions so far.
@@ -193,9 +202,7 @@ impl Engine {
         }
         let mut settings = Settings::clone(&known);
         for row in newer {
-            let version =
-                serde_json::from_str(&row.value).map_err(|_| Error::DamagedSettings { version: row.version })?;
-            settings.push(row.version, Time::from_millis(row.holds_from), version, &self.own);
+            settings.push(row.version, Time::from_millis(row.holds_from), Version::decode(&row)?, &self.own);
         }
         let (settings, mut cached) = (Arc::new(settings), self.settings.write());
         if settings.number > cached.number {

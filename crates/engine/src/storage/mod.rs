@@ -8,6 +8,7 @@ pub(crate) mod json;
 pub(crate) mod key_values;
 pub(crate) mod log;
 pub(crate) mod outcome;
+pub(crate) mod prices;
 pub(crate) mod queue;
 pub(crate) mod restores;
 pub(crate) mod series;

@@ -1,6 +1,6 @@
 //! Puts a process's own settings in force for all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use steadycat_core::{Campaign, CaseKind, Step, StepHistory, Time};
 use steadycat_store::{Db, Lock, Page, Seq, SettingsRow};
@@ -54,6 +54,10 @@ impl Upkeep<'_> {
             (true, _) => Config { reread_every: own.reread_every, ..latest.config.clone() },
             (false, _) => own.clone(),
         };
+        let edited: BTreeSet<_> =
+            latest.edited.iter().copied().filter(|kind| !own.recovery.campaigns.contains_key(kind)).collect();
+        let kept = latest.config.recovery.campaigns.iter().filter(|(kind, _)| edited.contains(kind));
+        config.recovery.campaigns.extend(kept.map(|(&kind, campaign)| (kind, campaign.clone())));
         config.policy.review = latest.config.policy.review;
         for code in latest.config.currencies.keys().filter(|code| !config.currencies.contains_key(*code)) {
             let holders = db.count_holders(code)?;
@@ -67,6 +71,7 @@ impl Upkeep<'_> {
             set_up_at: config.currencies.keys().map(since).collect(),
             steps: config.recovery.campaigns.iter().map(steps).collect(),
             config: Config { local: Default::default(), ..config },
+            edited,
         };
         Ok(Some(version).filter(|version| settings.number == 0 || version != latest))
     }
@@ -95,7 +100,12 @@ impl Upkeep<'_> {
 }
 
 /// Nothing that fell due before a step was added is ever sent.
-fn step_histories(kind: CaseKind, campaign: &Campaign, latest: &Version, now: Time) -> BTreeMap<String, StepHistory> {
+pub(super) fn step_histories(
+    kind: CaseKind,
+    campaign: &Campaign,
+    latest: &Version,
+    now: Time,
+) -> BTreeMap<String, StepHistory> {
     let history = |(name, step): (&str, &Step)| {
         let known = latest.steps.get(&kind).and_then(|steps| steps.get(name)).copied();
         let mut history = known.unwrap_or(StepHistory { added_at: now, retimed: None });

@@ -1,18 +1,19 @@
-//! Follows the log at a distance, to keep what only operators need: counts, search indexes and contacts. Applying an
+//! Follows the log at a distance, to keep what only operators need: counts, search indexes, prices and contacts. Applying an
 //! event pays for none of it. A body is pruned only once it has been indexed.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use itertools::Itertools;
-use steadycat_core::{Drift, DriftKind, Environment, Time};
+use steadycat_core::{Drift, DriftKind, Environment, Fact, FactKind, PeriodKind, Time};
 use steadycat_store::{Compressed, Db, Lock, OutcomeRow, Page, Seq};
 
 use crate::recovery::Attributes;
 use crate::storage::hashes::short_hash;
-use crate::storage::json;
 use crate::storage::log::{INDEXED, LoggedFact, applied_after, applied_through, indexed_through};
+use crate::storage::prices::note_price;
 use crate::storage::series::{BLOCK, type_label};
+use crate::storage::{json, queue};
 use crate::{Counts, LATENCY_BOUNDS_MS, Outcome, Result, Resulting, Series, Source, Upkeep};
 
 const DRIFT_OF_ACCESS: [DriftKind; 3] = [DriftKind::MissingAccess, DriftKind::ExcessAccess, DriftKind::WrongExpiry];
@@ -28,6 +29,7 @@ struct Entries {
     counts: Counts,
     transactions: BTreeMap<i64, Seq>,
     attributes: Attributes,
+    prices: BTreeMap<String, i64>,
 }
 
 impl Upkeep<'_> {
@@ -44,6 +46,12 @@ impl Upkeep<'_> {
             }
             db.set_cursor(INDEXED, entries.through.0)?;
             entries.attributes.save(db)?;
+            let are_new: Vec<_> =
+                entries.prices.iter().map(|(product, &price)| note_price(db, product, price)).try_collect()?;
+            if are_new.contains(&true) {
+                // Open cases may lack an estimate of what is at risk.
+                db.hasten_jobs(queue::REVIEW, i64::MAX, self.now().millis())?;
+            }
             db.add_transaction_ids(entries.transactions)?;
             entries.counts.save(db).map(|()| entries.is_full_page)
         })
@@ -71,12 +79,22 @@ fn next_entries(db: &mut Db) -> Result<Entries> {
             entries.counts.count(Series::Drift, logged.received_at, "");
         }
     }
+    let prices: BTreeMap<_, _> = facts.iter().filter_map(|logged| full_price(&logged.fact)).collect();
+    entries.prices = prices.into_iter().map(|(product, price)| (product.clone(), price)).collect();
     for LoggedFact { seq, fact, .. } in &facts {
         if let (Some(user), Some(Ok(body))) = (fact.users.first(), bodies.get(seq).map(Compressed::decompress)) {
             entries.attributes.take(user, &body, fact.at.unwrap_or(Time::EPOCH));
         }
     }
     Ok(entries)
+}
+
+/// The product and its price, if the fact is the payment of an ordinary period.
+fn full_price(fact: &Fact) -> Option<(&String, i64)> {
+    let FactKind::Purchase(event) = &fact.kind else { return None };
+    let is_ordinary =
+        event.change.opens_period() && event.terms.kind == PeriodKind::Normal && event.terms.end.is_some();
+    event.terms.product.as_ref().zip(event.price_usd_micros.filter(|&price| price > 0 && is_ordinary))
 }
 
 /// Logins and spends send no webhook, and a first sweep finds customers from before the first one.

@@ -3,6 +3,7 @@
 mod adopt;
 mod alerts;
 mod audit;
+mod campaigns;
 mod erasure;
 mod grants;
 mod indexer;
@@ -15,6 +16,7 @@ mod upgrade;
 
 pub use self::alerts::{Alert, AlertKind, AlertNotice, Alerts, Volume};
 pub use self::audit::AuditEntry;
+pub use self::campaigns::{CampaignEdit, CampaignVersion, EditRefusal};
 pub use self::grants::{AccessRequest, Earlier, Grantor};
 pub use self::keys::{KEY_PREFIX, NamedKey, Role, key_hash};
 pub use self::rebuild::{Difference, Excess, Rebuilt, Repair};

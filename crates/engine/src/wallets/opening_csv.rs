@@ -1,13 +1,13 @@
 //! Reads opening balances from a CSV file, as spreadsheets save it.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 
-use csv::StringRecord;
 use itertools::Itertools;
 use steadycat_core::{Environment, MAX_AMOUNT};
 
 use super::{OpeningBalance, parse_expiry};
-use crate::sheet::{self, DELIMITERS, MAX_ROWS_ABOVE_HEADER, folded};
+use crate::sheet::{self, Sheet, Text, folded};
 
 const CUSTOMER: [&str; 8] = ["appuserid", "customerid", "userid", "appuser", "customer", "user", "alias", "id"];
 const BALANCE: [&str; 3] = ["balance", "openingbalance", "amount"];
@@ -21,8 +21,6 @@ struct Header {
     expiry: Option<usize>,
     /// A column of amounts, and the column or the code that gives their currency.
     amounts: Vec<(usize, Result<usize, String>)>,
-    width: usize,
-    delimiter: u8,
 }
 
 /// The balances with the number of each one's line, and the columns that are not used.
@@ -30,27 +28,18 @@ type Parsed = (Vec<(u64, OpeningBalance)>, Vec<String>);
 
 /// The error lists every fault.
 pub fn parse_opening_balances(text: &str, currencies: &BTreeSet<&str>) -> Result<Parsed, Vec<String>> {
-    let found = DELIMITERS.into_iter().find_map(|delimiter| {
-        let reader = csv::ReaderBuilder::new()
-            .has_headers(false)
-            .flexible(true)
-            .trim(csv::Trim::All)
-            .delimiter(delimiter)
-            .from_reader(text.as_bytes());
-        let mut rows = reader.into_records().map_while(Result::ok);
-        let (header, names) = rows
-            .by_ref()
-            .take(MAX_ROWS_ABOVE_HEADER)
-            .find_map(|row| Some((Header::of(&row, delimiter, currencies)?, row)))?;
-        Some((header, names, rows))
-    });
-    let Some((header, names, rows)) = found else {
+    let (text, unreadable) = (text.trim_start_matches('\u{feff}'), |error: std::io::Error| vec![error.to_string()]);
+    let is_header = |names: &[String]| Header::of(names, currencies).is_some();
+    let sheet = Text::open(text.as_bytes()).and_then(|text| Sheet::open(text, is_header)).map_err(unreadable)?;
+    let Some((header, mut sheet)) = sheet.and_then(|sheet| Some((Header::of(sheet.header(), currencies)?, sheet)))
+    else {
         let codes = currencies.iter().join(", ");
         return Err(vec![format!(
             "no header: it needs the columns app_user_id, currency and balance, or app_user_id and one for each currency ({codes})"
         )]);
     };
 
+    let (names, delimiter) = (sheet.header(), sheet.delimiter());
     let ignored = names
         .iter()
         .enumerate()
@@ -73,13 +62,14 @@ pub fn parse_opening_balances(text: &str, currencies: &BTreeSet<&str>) -> Result
     }));
     let (mut balances, mut seen) = (Vec::new(), HashMap::new());
     let (mut line, mut counted) = (1, 0);
-    for row in rows.filter(|row| row.iter().any(|cell| !cell.is_empty()) && *row != names) {
+    while let Some((_, cells)) = sheet.next_row().map_err(unreadable)? {
+        let row = cells.and_then(|cells| header.read(&cells, delimiter, currencies));
         // The reader's own count of lines is off after CRLF and blank lines.
-        let start = row.position().map_or(0, |position| position.byte() as usize);
+        let start = sheet.start_of_last_row();
         let start = start + text[start..].bytes().take_while(|byte| b"\r\n".contains(byte)).count();
         let skipped = &text[counted..start];
         (line, counted) = (line + skipped.matches('\n').count().max(skipped.matches('\r').count()) as u64, start);
-        for parsed in header.read(&row, currencies).unwrap_or_else(|fault| vec![Err(fault)]) {
+        for parsed in row.unwrap_or_else(|fault| vec![Err(fault)]) {
             match parsed {
                 Ok(balance) => {
                     let OpeningBalance { user, environment, currency, expires_at, .. } = balance.clone();
@@ -104,8 +94,8 @@ fn may_name_customers(name: &str) -> bool {
 }
 
 impl Header {
-    fn of(row: &StringRecord, delimiter: u8, currencies: &BTreeSet<&str>) -> Option<Self> {
-        let names = row.iter().map(folded).collect_vec();
+    fn of(row: &[String], currencies: &BTreeSet<&str>) -> Option<Self> {
+        let names = row.iter().map(|name| folded(name)).collect_vec();
         let column = |wanted: &[&str]| wanted.iter().find_map(|wanted| names.iter().position(|name| name == wanted));
         let by_code =
             currencies.iter().filter_map(|&code| Some((column(&[&folded(code)])?, Err(code.to_owned())))).collect_vec();
@@ -119,8 +109,6 @@ impl Header {
             environment: column(&["environment", "env"]),
             expiry: column(&EXPIRY),
             amounts,
-            width: row.len(),
-            delimiter,
         })
     }
 
@@ -133,17 +121,11 @@ impl Header {
 
     fn read(
         &self,
-        row: &StringRecord,
+        row: &[Cow<'_, str>],
+        delimiter: u8,
         currencies: &BTreeSet<&str>,
     ) -> Result<Vec<Result<OpeningBalance, String>>, String> {
-        let cell = |column| row.get(column).unwrap_or_default();
-        if row.iter().skip(self.width).any(|cell| !cell.is_empty()) {
-            return Err("it has more cells than the header; a number with a separator in it needs quotes".into());
-        }
-        if row.iter().any(|cell| cell.split(['\n', '\r']).skip(1).any(|line| line.as_bytes().contains(&self.delimiter)))
-        {
-            return Err("a quote is not closed, so the lines after it would be lost".into());
-        }
+        let cell = |column: usize| row.get(column).map_or("", |cell| cell.trim());
         let user = sheet::user_id(cell(self.customer))?;
         let environment = match self.environment.map(cell).unwrap_or_default() {
             "" => Environment::Production,
@@ -160,7 +142,7 @@ impl Header {
                 .or_else(|| currencies.iter().filter(|code| code.eq_ignore_ascii_case(written)).exactly_one().ok());
             let currency =
                 (*code.ok_or_else(|| format!("`{written}` is not in the settings' [currencies]"))?).to_owned();
-            let amount = amount(cell(*column), self.delimiter)?;
+            let amount = amount(cell(*column), delimiter)?;
             if amount < 0 && expires_at.is_some() {
                 return Err("a debt cannot expire".into());
             }

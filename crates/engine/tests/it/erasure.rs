@@ -60,7 +60,7 @@ fn erasure_leaves_no_id_or_address_and_nothing_brings_them_back(database: &TestD
         .recovery()
         .set_contact(&id(ALIASES[1]), AppContact { name: Some("forget".into()), ..AppContact::default() })
         .unwrap();
-    harness.recovery().suppress(&[Suppressible::Email("forget@example.com").key()], "unsubscribed").unwrap();
+    harness.recovery().suppress(&[Suppressible::Email("forget@example.com")], "unsubscribed").unwrap();
     harness.upkeep().audit("operator", "sync_customer", Some(ALIASES[0]), "done").unwrap();
     harness.index_all();
     assert!(database.dump().contains("forget@example.com"));
@@ -73,7 +73,7 @@ fn erasure_leaves_no_id_or_address_and_nothing_brings_them_back(database: &TestD
     harness.jobs().discover(&ALIASES.map(id), None).unwrap();
     harness
         .recovery()
-        .set_attributes(&id(ALIASES[0]), &[("$email".into(), harness.now(), "forget@example.com".into())])
+        .refresh_contact(&id(ALIASES[0]), &[("$email".into(), harness.now(), "forget@example.com".into())], Vec::new())
         .unwrap();
     harness.upkeep().audit("operator", "erase_customer", Some(ALIASES[0]), "done").unwrap();
     harness.index_all();

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use steadycat_core::{Access, Channel, Currency, Environment, Grant, Policy, Statement, Time, UserId};
 use steadycat_engine::{
-    Clock, Closing, Config, Contact, CustomerView, Delivery, Engine, LedgerEntry, Operation, Outcome, Reach, Receipt,
-    Recipient, Refusal, Repair, Request, Source, Term, Transacted,
+    Clock, Closing, Config, Contact, CustomerView, Delivery, Draft, Engine, LedgerEntry, Operation, Outcome, Reach,
+    Receipt, Recipient, Refusal, Repair, Request, Source, Term, Transacted,
 };
 use steadycat_testkit::{TestDatabase, Webhook};
 
@@ -186,5 +186,9 @@ pub struct NoChannels;
 impl Reach for NoChannels {
     fn recipient(&self, _: Channel, _: Environment, _: &Contact) -> Result<Recipient, &'static str> {
         Err("no_channel")
+    }
+
+    fn subject(&self, draft: &Draft) -> Result<String, &'static str> {
+        Ok(draft.template())
     }
 }

@@ -21,6 +21,8 @@ pub(crate) struct CaseSummary {
     closed_at: Option<Timestamp>,
     access_ends_at: Option<Timestamp>,
     at_risk_usd: f64,
+    /// Whether that is what others pay for the product, since this customer has yet to pay for it.
+    at_risk_is_estimate: bool,
     /// Net of any refund.
     recovered_usd: f64,
 }
@@ -39,6 +41,7 @@ impl CaseSummary {
             closed_at: case.closed_at().map(Timestamp),
             access_ends_at: case.access_ends.map(Timestamp),
             at_risk_usd: case.at_risk_usd_micros as f64 / 1e6,
+            at_risk_is_estimate: case.at_risk_is_estimate,
             recovered_usd: case.recovered_usd_micros as f64 / 1e6,
         }
     }

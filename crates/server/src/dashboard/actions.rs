@@ -10,7 +10,6 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use steadycat_core::{Amounts, Environment, UserId};
 use steadycat_engine::parse_expiry;
-use subtle::ConstantTimeEq;
 
 use super::login::{Operator, local, read_form};
 use super::render::{Failure, render};
@@ -21,7 +20,7 @@ use crate::http::extract::{Path, Query};
 use crate::problem::{Problem, ProblemKind};
 use crate::routes::shapes::InEnvironment;
 use crate::routes::wallets::transactions;
-use crate::routes::{events, feed, grants, recovery, review_window, support, uncredited};
+use crate::routes::{events, feed, grants, recovery, review_window, support, suppressions, uncredited};
 
 /// An adjustment of this size is asked about first.
 const LARGE_AMOUNT: u64 = 1000;
@@ -41,6 +40,7 @@ enum Action {
     CreditUncredited,
     PauseSending,
     ResumeSending,
+    LiftSuppression,
     ReplayDeadLetters,
     OpenReviewWindow,
     CloseReviewWindow,
@@ -69,8 +69,8 @@ struct Form {
 
 pub(super) async fn act(operator: Operator, headers: HeaderMap, body: Body) -> Result<Response, Failure> {
     let form: Form = read_form(&headers, body).await?;
-    let is_ours = bool::from(form.csrf.as_bytes().ct_eq(operator.csrf_token().as_bytes()));
-    let action = form.action.filter(|_| is_ours).ok_or(Problem::from(ProblemKind::ForgedRequest))?;
+    let action =
+        form.action.filter(|_| operator.has_issued(&form.csrf)).ok_or(Problem::from(ProblemKind::ForgedRequest))?;
     if action == Action::AdjustBalance && needs_confirming(&operator, &form) {
         let question = format!("Change the balance of {} by {} {}?", form.subject, form.amount.trim(), form.currency);
         let confirmed = Form { confirm: CONFIRMED.into(), ..form };
@@ -154,6 +154,11 @@ async fn perform(operator: &Operator, action: Action, form: &Form) -> Result<(),
         Action::CreditUncredited => uncredited::credit_uncredited(operator.may()?).await.map(drop),
         Action::PauseSending => recovery::pause_sending(operator.may()?).await.map(drop),
         Action::ResumeSending => recovery::resume_sending(operator.may()?).await.map(drop),
+        Action::LiftSuppression => {
+            suppressions::lift_suppression(operator.may()?, json!({ "id": subject.0 }).to_string().into())
+                .await
+                .map(drop)
+        }
         Action::ReplayDeadLetters => {
             feed::replay_endpoint(operator.may()?, subject, Query(Default::default())).await.map(drop)
         }

@@ -12,6 +12,7 @@ use cookie::{Cookie, SameSite};
 use minijinja::context;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use subtle::ConstantTimeEq;
 
 use super::render::{Failure, render};
 use super::sessions::{ATTEMPT_WINDOW, LIFETIME, Pass};
@@ -38,6 +39,10 @@ impl Operator {
     }
 
     /// Every form carries it.
+    pub fn has_issued(&self, csrf_token: &str) -> bool {
+        csrf_token.as_bytes().ct_eq(self.csrf_token().as_bytes()).into()
+    }
+
     pub fn csrf_token(&self) -> String {
         self.caller.seal("form", &self.token)
     }

@@ -12,7 +12,7 @@ use super::login::local;
 use super::render::Failure;
 use crate::app::App;
 use crate::problem::{Problem, ProblemKind};
-use crate::routes::contacts;
+use crate::routes::unsubscribe;
 
 pub(crate) async fn unknown_address(State(app): State<Arc<App>>, uri: Uri, headers: HeaderMap) -> Response {
     let (path, problem) = (uri.path(), Problem::from(ProblemKind::UnknownRoute));
@@ -24,7 +24,7 @@ pub(crate) async fn unknown_address(State(app): State<Arc<App>>, uri: Uri, heade
         let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
         Redirect::temporary(local(&format!("{trimmed}{query}"))).into_response()
     } else if is_unsubscribing {
-        contacts::page(&app, None)
+        unsubscribe::page(&app, None)
     } else {
         harden(Failure(problem).into_response()).await
     }

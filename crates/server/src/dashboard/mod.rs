@@ -1,6 +1,7 @@
 //! The dashboard: pages with no script, made from what the admin API's own handlers answer.
 
 mod actions;
+mod editor;
 mod login;
 mod lost;
 mod pages;
@@ -36,6 +37,9 @@ pub(crate) fn router() -> Router<Arc<App>> {
         .route("/event", get(pages::event))
         .route("/recovery", get(pages::recovery))
         .route("/recovery/cases.csv", get(pages::cases_csv))
+        .route("/campaigns", get(pages::campaigns))
+        .route("/campaign", get(editor::open).post(editor::submit))
+        .route("/suppressions", get(pages::suppressions))
         .route("/templates", get(pages::templates))
         .route("/templates/{name}/email", get(pages::email))
         .route("/reconciliation", get(pages::reconciliation))

@@ -21,10 +21,11 @@ use crate::routes::shapes::{InEnvironment, Paging};
 use crate::routes::uncredited::UncreditedCount;
 use crate::routes::wallets::statement;
 use crate::routes::{
-    audit, case_list, events, feed, funnel, overview, reads, reconciliation, review_window, support, tables,
+    audit, campaigns, case_list, events, feed, funnel, overview, previews, reads, reconciliation, review_window,
+    support, suppressions, tables,
 };
 
-type Page = Result<Response, Failure>;
+pub(super) type Page = Result<Response, Failure>;
 
 const ROWS: usize = 25;
 const DEFAULT_WEEKS: u16 = 13;
@@ -134,11 +135,23 @@ pub(super) async fn cases_csv(operator: Operator) -> Page {
 }
 
 pub(super) async fn templates(operator: Operator) -> Page {
-    operator.page("templates", context! { templates => data(funnel::list_templates(operator.may()?).await) }).await
+    let templates = data(previews::list_templates(operator.may()?, operator.query()?).await);
+    operator.page("templates", context! { templates }).await
 }
 
 pub(super) async fn email(operator: Operator, name: Path<String>) -> Page {
-    Ok(funnel::preview_email(operator.may()?, name).await?)
+    Ok(previews::preview_email(operator.may()?, name, operator.query()?).await?)
+}
+
+pub(super) async fn campaigns(operator: Operator) -> Page {
+    operator.page("campaigns", context! { campaigns => data(campaigns::list_campaigns(operator.may()?).await?) }).await
+}
+
+pub(super) async fn suppressions(operator: Operator) -> Page {
+    let mut query = operator.query::<suppressions::SuppressionQuery>()?;
+    query.0.limit = Some(ROWS);
+    let list = data(suppressions::list_suppressions(operator.may()?, query).await?);
+    operator.page("suppressions", context! { list }).await
 }
 
 pub(super) async fn reconciliation(operator: Operator) -> Page {
@@ -159,7 +172,7 @@ pub(super) async fn audit(operator: Operator) -> Page {
     operator.page("audit", context! { trail }).await
 }
 
-fn data(Json(body): Json<impl Serialize>) -> Value {
+pub(super) fn data(Json(body): Json<impl Serialize>) -> Value {
     Value::from(Serde(body))
 }
 

@@ -25,6 +25,8 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
         "again",
         "audit",
         "base",
+        "campaign",
+        "campaigns",
         "cases",
         "charts",
         "customer",
@@ -38,6 +40,7 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
         "parts",
         "reconciliation",
         "recovery",
+        "suppressions",
         "templates"
     ] {
         templates.add_template(name, source).unwrap_or_else(|error| panic!("{error:#}"));

@@ -2,69 +2,92 @@
 
 use std::collections::BTreeMap;
 
-use steadycat_channels::TemplateContext;
-use steadycat_core::{Case, CaseKind, ContactPolicy, Stage, by_product};
+use steadycat_channels::{Brand, TemplateContext};
+use steadycat_core::{Case, CaseKind, ContactPolicy, Stage, Time, UserId, by_product};
 use steadycat_engine::Contact;
 use url::Url;
+
+use super::link::{Link, payment_page, store_page};
 
 /// How the app speaks of itself.
 #[derive(Debug, Clone)]
 pub struct Voice {
-    pub app_name: String,
-    pub postal_address: Option<String>,
+    pub brand: Brand,
     /// Names by product id. An id itself is never shown.
     pub products: BTreeMap<String, String>,
-    /// By store. Web stores have no page that is the same for every app.
-    pub links: BTreeMap<String, Url>,
+    /// By store.
+    pub links: BTreeMap<String, Link>,
     /// For the time zone that dates are in.
     pub policy: ContactPolicy,
 }
 
+/// Whom a preview or a test is written for.
+#[derive(Debug, Clone)]
+pub struct Example {
+    pub kind: CaseKind,
+    pub stage: Stage,
+    pub store: String,
+    pub locale: Option<String>,
+}
+
+impl Example {
+    /// The kind and the stage are those in the template's name, if it has them.
+    pub fn for_template(name: &str, store: Option<String>, locale: Option<String>) -> Self {
+        let (kind, stage) = name.split_once('.').unwrap_or_default();
+        Self {
+            kind: kind.parse().unwrap_or(CaseKind::BillingIssue),
+            stage: stage.parse().unwrap_or(Stage::AtRisk),
+            store: store.filter(|store| !store.is_empty()).map_or("app_store".into(), |store| store.to_lowercase()),
+            locale,
+        }
+    }
+}
+
 impl Voice {
-    pub(crate) fn context(&self, case: &Case, contact: &Contact) -> TemplateContext {
-        let store = case.purchase.store.as_str();
-        let to_pay = case.kind == CaseKind::BillingIssue;
-        let (name, page) = match store {
-            "app_store" | "mac_app_store" if to_pay => {
-                ("the App Store", Some("https://apps.apple.com/account/billing"))
-            }
-            "app_store" | "mac_app_store" => ("the App Store", Some("https://apps.apple.com/account/subscriptions")),
-            "play_store" => ("Google Play", Some("https://play.google.com/store/account/subscriptions")),
-            "amazon" => {
-                ("the Amazon Appstore", Some("https://www.amazon.com/gp/mas/your-account/myapps/yoursubscriptions"))
-            }
-            "roku" => ("Roku", Some("https://my.roku.com/account/subscriptions")),
-            _ => ("our website", None),
-        };
-        let zone = contact.zone(&self.policy);
-        let day = |end: steadycat_core::Time| {
-            let day = zone.to_datetime(jiff::Timestamp::from_millisecond(end.millis()).ok()?).date();
-            let english = contact.locale.as_ref().is_none_or(|locale| locale.to_lowercase().starts_with("en"));
-            Some(if english { day.strftime("%B %-d, %Y").to_string() } else { day.to_string() })
-        };
-        let product = case.product.as_deref().and_then(|id| by_product(&self.products, id));
+    pub(crate) fn context(&self, case: &Case, customer: &UserId, contact: &Contact) -> TemplateContext {
+        let (store, zone) = (case.purchase.store.as_str(), contact.zone(&self.policy));
+        let day = |end: Time| Some(zone.to_datetime(jiff::Timestamp::from_millisecond(end.millis()).ok()?).date());
+        let [email, product, locale] =
+            [&contact.email, &case.product, &contact.locale].map(|it| it.as_deref().unwrap_or(""));
+        let values = [customer.as_str(), email, product, locale];
         TemplateContext {
-            app_name: self.app_name.clone(),
+            brand: self.brand.clone(),
             customer_name: contact.name.clone(),
-            product: product.cloned(),
-            store: name.into(),
-            action_url: self.links.get(store).cloned().or_else(|| page?.parse().ok()),
+            product: case.product.as_deref().and_then(|id| by_product(&self.products, id)).cloned(),
+            store: store.into(),
+            action_url: self.link(store, case.kind, contact.management_url(case), values),
+            has_access: case.stage == Stage::AtRisk,
             access_ends: case.access_ends.filter(|_| case.stage == Stage::Lapsed || case.end_is_stated).and_then(day),
             unsubscribe_url: None,
             locale: contact.locale.clone(),
-            postal_address: self.postal_address.clone(),
         }
     }
 
-    /// For previews and tests.
-    pub fn sample(&self, locale: Option<String>) -> TemplateContext {
-        let (app_name, postal_address) = (self.app_name.clone(), self.postal_address.clone());
+    /// A made-up customer under the real settings.
+    pub fn sample(&self, Example { kind, stage, store, locale }: &Example) -> TemplateContext {
+        let (product, name) = self.products.first_key_value().unzip();
+        let values =
+            ["sample-user", "alex@example.com", product.map_or("", String::as_str), locale.as_deref().unwrap_or("")];
         TemplateContext {
-            app_name,
-            postal_address,
-            locale,
-            product: self.products.values().next().cloned(),
+            brand: self.brand.clone(),
+            product: name.cloned(),
+            store: store.clone(),
+            action_url: self.link(store, *kind, None, values),
+            has_access: *stage == Stage::AtRisk,
+            locale: locale.clone(),
             ..TemplateContext::sample()
         }
+    }
+
+    /// Whether every customer of the store has a link, whatever RevenueCat says of them.
+    pub(super) fn has_link(&self, store: &str) -> bool {
+        self.links.contains_key(store) || store_page(store).is_some()
+    }
+
+    /// `own` is the customer's page according to RevenueCat.
+    fn link(&self, store: &str, kind: CaseKind, own: Option<&str>, values: [&str; 4]) -> Option<Url> {
+        let pages = [payment_page(store, kind), own, store_page(store)];
+        let mut pages = pages.into_iter().flatten().flat_map(Url::parse).filter(|url| url.scheme() == "https");
+        self.links.get(store).and_then(|link| link.fill(values)).or_else(|| pages.next())
     }
 }

@@ -1,16 +1,23 @@
 //! Carries the messages that the engine has claimed. Whether one should go is not decided here.
 
 mod content;
+mod letter;
+mod link;
+mod steps;
+mod unsubscribe;
 
 use steadycat_channels::{
-    Apns, ApnsToken, Email, EmailAddress, Fcm, FcmToken, Mailer, Push, SendResult, Slack, Templates, UnsubscribeKey,
-    WebhookEndpoint,
+    Apns, ApnsToken, Email, EmailAddress, Fcm, FcmToken, FeedbackSource, Mailer, Push, SendResult, Slack, Templates,
+    UnsubscribeKey, WebhookEndpoint,
 };
 use steadycat_core::{Audience, Channel, Environment, Time};
-use steadycat_engine::{Contact, Dispatch, Engine, Reach, Recipient, Suppressible, SuppressionKey};
+use steadycat_engine::{Contact, Dispatch, Draft, Reach, Recipient};
 use url::Url;
 
-pub use self::content::Voice;
+pub use self::content::{Example, Voice};
+pub use self::letter::{Letter, Words};
+pub use self::link::Link;
+pub(crate) use self::unsubscribe::{Unsubscription, unsubscribe_key};
 use crate::bodies::CaseSummary;
 
 /// The channels that are set up, and what their messages say.
@@ -24,6 +31,9 @@ pub struct Messenger {
     /// The only place that a sandbox customer's email goes.
     pub sandbox_email: Option<EmailAddress>,
     pub public_url: Option<Url>,
+    /// The mail providers that may report bounces and complaints.
+    pub resend: Option<FeedbackSource>,
+    pub postmark: Option<FeedbackSource>,
 }
 
 /// Where alerts go.
@@ -32,18 +42,6 @@ pub(crate) enum Destination {
     Slack(Slack),
     Webhook(WebhookEndpoint),
     Email(Mailer, EmailAddress),
-}
-
-/// The key of unsubscribe links lives in the database, so that links outlive a change of any other secret.
-pub(crate) fn unsubscribe_key(engine: &Engine) -> steadycat_engine::Result<UnsubscribeKey> {
-    let key =
-        engine.update_value("unsubscribe_key", |key: &mut Option<[u8; 32]>| *key.get_or_insert_with(rand::random))?;
-    Ok(UnsubscribeKey::new(&key))
-}
-
-/// What a link's token unsubscribes, if the token is ours.
-pub(crate) fn unsubscribed_by(key: &UnsubscribeKey, token: &str) -> Option<Vec<SuppressionKey>> {
-    Some(String::from_utf8(key.verify(token)?).ok()?.split(' ').map(|key| SuppressionKey(key.into())).collect())
 }
 
 impl Messenger {
@@ -57,25 +55,26 @@ impl Messenger {
     }
 
     pub(crate) async fn send(&self, dispatch: &Dispatch, key: &UnsubscribeKey, now: Time) -> SendResult {
-        let Dispatch { id, case, customer, contact, recipient, template, .. } = dispatch;
-        let mut context = self.voice.context(case, contact);
-        let keys = recipient.suppression_key().into_iter().chain([Suppressible::Customer(customer).key()]);
-        let token = key.sign(keys.map(|key| key.0).collect::<Vec<_>>().join(" ").as_bytes());
-        context.unsubscribe_url = self
-            .public_url
-            .as_ref()
-            .and_then(|base| format!("{}/unsubscribe/{token}", base.as_str().trim_end_matches('/')).parse().ok());
-
-        let result = match (recipient, template) {
-            (Recipient::Webhook, _) => {
-                let notice = template.as_ref().and_then(|name| self.templates.notice(name, &context).ok());
+        let Dispatch { id, case, customer, contact, recipient, step, .. } = dispatch;
+        let unsubscribe_url = self.public_url.as_ref().and_then(|base| Unsubscription::of(dispatch).url(base, key));
+        let draft = step.clone().map(|step| Draft {
+            case: case.clone(),
+            customer: customer.clone(),
+            contact: contact.clone(),
+            step,
+        });
+        let result = match draft.as_ref().map(|draft| self.write(draft, unsubscribe_url.clone())).transpose() {
+            Err(error) => Err(error.to_string()),
+            Ok(Some(letter)) if *recipient != Recipient::Webhook => self.send_to(recipient, id, &letter, now).await,
+            Ok(letter) => {
                 let body = serde_json::json!({
-                    "type": if template.is_some() { "recovery.message" } else { "recovery.case_closed" },
+                    "type": if letter.is_some() { "recovery.message" } else { "recovery.case_closed" },
                     "timestamp": now.to_string(),
                     "data": {
-                        "customer": customer, "case": CaseSummary::new(&dispatch.case_id, case), "template": template,
-                        "title": notice.as_ref().map(|it| &it.title), "body": notice.as_ref().map(|it| &it.body),
-                        "action_url": context.action_url, "unsubscribe_url": context.unsubscribe_url,
+                        "customer": customer, "case": CaseSummary::new(&dispatch.case_id, case),
+                        "template": draft.as_ref().map(Draft::template),
+                        "title": letter.as_ref().map(Letter::subject), "body": letter.as_ref().map(Letter::text),
+                        "action_url": self.voice.context(case, customer, contact).action_url, "unsubscribe_url": unsubscribe_url,
                         "email": contact.email.as_ref().filter(|email| email.parse::<EmailAddress>().is_ok()), "locale": contact.locale,
                     },
                 });
@@ -84,7 +83,6 @@ impl Messenger {
                     None => Err("the webhook channel is not set up".to_owned()),
                 }
             }
-            (_, name) => self.send_to(recipient, id, name.as_deref().unwrap_or_default(), &context, now).await,
         };
         result.unwrap_or_else(|cause| SendResult::Rejected { cause })
     }
@@ -94,28 +92,25 @@ impl Messenger {
         &self,
         recipient: &Recipient,
         id: &str,
-        template: &str,
-        context: &steadycat_channels::TemplateContext,
+        letter: &Letter,
         now: Time,
     ) -> Result<SendResult, String> {
         let text = |error: &dyn std::fmt::Display| error.to_string();
-        if let Recipient::Email { address, .. } = recipient {
+        if let (Recipient::Email { address, .. }, Words::Email(parts)) = (recipient, &letter.words) {
             let (mailer, to) =
                 (self.mailer.as_ref().ok_or("email is not set up")?, address.parse().map_err(|error| text(&error))?);
-            let parts = self.templates.email(template, context).map_err(|error| text(&error))?;
             let email = Email {
                 html: Some(&parts.html),
-                unsubscribe_url: context.unsubscribe_url.as_ref(),
+                unsubscribe_url: letter.unsubscribe_url.as_ref(),
                 ..Email::plain(id, &to, &parts.subject, &parts.text)
             };
             return Ok(mailer.send(&email, now.seconds()).await);
         }
-        let notice = self.templates.notice(template, context).map_err(|error| text(&error))?;
         // A case's later message replaces its earlier one on the device.
         let push = Push {
-            title: &notice.title,
-            body: &notice.body,
-            url: context.action_url.as_ref(),
+            title: letter.subject(),
+            body: letter.text(),
+            url: letter.action_url.as_ref(),
             collapse_id: id.split('.').next(),
         };
         match (recipient, &self.fcm, &self.apns) {
@@ -157,6 +152,15 @@ impl Reach for Messenger {
                     .or(apns.map(|token| Recipient::Apns(token.as_str().into())))
                     .ok_or("no_push_token")
             }
+        }
+    }
+
+    fn subject(&self, draft: &Draft) -> Result<String, &'static str> {
+        let letter = self.write(draft, None).map_err(|_| "template_failed")?;
+        if letter.lacks_link(draft.case.kind, draft.step.channel) {
+            Err("no_link")
+        } else {
+            Ok(letter.subject().into())
         }
     }
 }

@@ -8,9 +8,10 @@ use steadycat_engine::sheet::inert;
 use steadycat_engine::{CaseRow, CaseSearch, Engine};
 use utoipa::{IntoParams, ToSchema};
 
-use super::shapes::{InEnvironment, List, Period, chosen, csv_download, page_size};
+use super::shapes::{InEnvironment, List, Period, chosen, page_size};
 use crate::bodies::CaseSummary;
 use crate::http::auth::Growth;
+use crate::http::download::csv_download;
 use crate::http::extract::Query;
 use crate::problem::Problem;
 

@@ -2,7 +2,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use serde::Serialize;
 use steadycat_core::{Transition, UserId};
-use steadycat_engine::{CaseRecord, Message};
+use steadycat_engine::{CaseRecord, Message, NextMessage};
 use utoipa::ToSchema;
 
 use super::shapes::{InEnvironment, List};
@@ -10,6 +10,7 @@ use crate::bodies::CaseSummary;
 use crate::bodies::Timestamp;
 use crate::http::auth::{Api, Service};
 use crate::http::extract::{Path, Query};
+use crate::messenger::{Letter, Words};
 use crate::problem::{Problem, ProblemKind};
 
 /// List a customer's recovery cases, oldest first
@@ -48,19 +49,18 @@ pub(crate) async fn list_messages(
         })
         .await?;
     let items = messages.into_iter().filter_map(|message| {
-        let context = app.messenger.voice.context(&message.case, &message.contact);
-        let notice = app.messenger.templates.notice(&message.template, &context);
-        let notice = notice
-            .inspect_err(|_| tracing::error!(template = message.template, "a template could not be rendered"))
-            .ok()?;
+        let letter = app.messenger.write(&message.draft, None);
+        let letter = letter
+            .inspect_err(|_| tracing::error!(template = message.draft.template(), "a template could not be rendered"));
+        let Ok(Letter { words: Words::Notice(notice), action_url, .. }) = letter else { return None };
         Some(InAppBody {
             id: message.id,
             case_id: message.case_id,
-            kind: message.case.kind.into(),
+            kind: message.draft.case.kind.into(),
             title: notice.title,
             body: notice.body,
             button: notice.button,
-            action_url: context.action_url.map(Into::into),
+            action_url: action_url.map(Into::into),
             created_at: Timestamp(message.created_at),
         })
     });
@@ -92,6 +92,16 @@ pub(crate) struct CaseBody {
     arm: &'static str,
     transitions: Vec<TransitionBody>,
     messages: Vec<MessageBody>,
+    /// What is to come if the case stays open. Quiet hours and the gap between messages may put it off.
+    next: Option<NextBody>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = NextMessage)]
+struct NextBody {
+    channel: &'static str,
+    template: String,
+    due_at: Timestamp,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -110,6 +120,9 @@ pub(crate) struct MessageBody {
     channel: &'static str,
     status: &'static str,
     reason: Option<String>,
+    /// These two are null for a step that was passed over, and for a message from release 0.1.0.
+    template: Option<String>,
+    subject: Option<String>,
     attempts: i64,
     /// When it came to this status or, if it waits, until when.
     at: Timestamp,
@@ -129,7 +142,7 @@ pub(crate) struct InAppBody {
 }
 
 impl From<CaseRecord> for CaseBody {
-    fn from(CaseRecord { id, case, arm, messages }: CaseRecord) -> Self {
+    fn from(CaseRecord { id, case, arm, messages, next }: CaseRecord) -> Self {
         let transition = |Transition { at, reason, event }| TransitionBody {
             at: Timestamp(at),
             reason: reason.into(),
@@ -140,12 +153,26 @@ impl From<CaseRecord> for CaseBody {
             arm: arm.into(),
             transitions: case.transitions.into_iter().map(transition).collect(),
             messages: messages.into_iter().map(Into::into).collect(),
+            next: next.map(|NextMessage { channel, template, due_at }| NextBody {
+                channel: channel.into(),
+                template,
+                due_at: Timestamp(due_at),
+            }),
         }
     }
 }
 
 impl From<Message> for MessageBody {
-    fn from(Message { step, channel, status, reason, attempts, at }: Message) -> Self {
-        Self { step, channel: channel.into(), status: status.into(), reason, attempts, at: Timestamp(at) }
+    fn from(Message { step, channel, status, reason, attempts, at, template, subject }: Message) -> Self {
+        Self {
+            step,
+            channel: channel.into(),
+            status: status.into(),
+            reason,
+            template,
+            subject,
+            attempts,
+            at: Timestamp(at),
+        }
     }
 }

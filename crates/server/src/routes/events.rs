@@ -79,7 +79,7 @@ pub(crate) async fn show_event(
         let cases = fact.parties().map(|party| {
             engine.recovery().cases(&party[0], fact.environment().unwrap_or_default()).unwrap_or_default()
         });
-        let recovery = recovery_note(&cases.flatten().collect::<Vec<_>>(), &detail.record.id);
+        let recovery = recovery_note(&cases.flatten().collect::<Vec<_>>(), &detail.record);
         Ok(Some(EventDetailBody::new(detail, recovery)))
     };
     Ok(Json(app.query(find).await?.ok_or(ProblemKind::UnknownEvent)?))

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 
 use axum::Json;
-use axum::http::header::CONTENT_SECURITY_POLICY;
-use axum::response::{Html, IntoResponse, Response};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use steadycat_core::{CaseKind, Environment};
@@ -14,18 +12,17 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::cases::MessageBody;
 use super::recovery::ExperimentBody;
-use super::shapes::{InEnvironment, List};
+use super::shapes::InEnvironment;
 use crate::bodies::Timestamp;
 use crate::http::auth::Growth;
-use crate::http::extract::{Path, Query};
-use crate::problem::{Problem, ProblemKind};
+use crate::http::extract::Query;
+use crate::problem::Problem;
 
 const MESSAGES_SHOWN: usize = 15;
 /// For all time.
 const WEEKS_CHARTED: u16 = 52;
 const MOST_WEEKS: u16 = 520;
-/// An email has inline styles, and may have anything else that its template does.
-const EMAIL_POLICY: &str = "sandbox; default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'";
+const HELD_COUNTED: usize = 5000;
 
 /// Count cases and their revenue by kind, with the latest messages
 #[utoipa::path(
@@ -67,8 +64,7 @@ pub(crate) async fn show_funnel(
         };
         let experiments =
             if environment == Environment::Production { source.recent_report()?.experiments } else { Vec::new() };
-        let message =
-            |AddressedMessage { customer, kind, message }| Addressed { customer, kind, message: message.into() };
+        let held = engine.recovery().held_messages(environment, HELD_COUNTED)?;
         Ok(FunnelBody {
             since: weeks.and(by_week.first()).map(|week| Timestamp(week.start)),
             weeks: by_week.iter().map(Into::into).collect(),
@@ -80,8 +76,9 @@ pub(crate) async fn show_funnel(
                 .recovery()
                 .latest_messages(environment, MESSAGES_SHOWN)?
                 .into_iter()
-                .map(message)
+                .map(Into::into)
                 .collect(),
+            held: groups(held),
         })
     };
     Ok(Json(app.query(funnel).await?))
@@ -91,34 +88,14 @@ fn sum<'a>(counts: impl Iterator<Item = &'a BTreeMap<String, i64>>) -> BTreeMap<
     counts.flatten().map(|(label, &count)| (label.clone(), count)).into_grouping_map().sum().into_iter().collect()
 }
 
-/// Render each template with sample values
-#[utoipa::path(
-    get, path = "/v1/templates", tag = "recovery", security(("admin_key" = [])),
-    responses((status = OK, body = List<TemplateBody>, description = "Every template")),
-)]
-pub(crate) async fn list_templates(Growth(app): Growth) -> Json<List<TemplateBody>> {
-    let (templates, sample) = (&app.messenger.templates, app.messenger.voice.sample(None));
-    let preview = |name: &str| {
-        let (title, body) = templates.notice(name, &sample).ok().map(|it| (it.title, it.body)).unzip();
-        TemplateBody {
-            name: name.into(),
-            subject: templates.email(name, &sample).ok().map(|it| it.subject),
-            title,
-            body,
-        }
-    };
-    Json(List { items: templates.names().map(preview).collect(), next: None })
-}
-
-/// Render a template's email with sample values
-#[utoipa::path(
-    get, path = "/v1/templates/{name}/email", tag = "recovery", security(("admin_key" = [])), params(("name" = String, Path)),
-    responses((status = OK, body = String, content_type = "text/html", description = "The email")),
-)]
-pub(crate) async fn preview_email(Growth(app): Growth, Path(name): Path<String>) -> Result<Response, Problem> {
-    let email = app.messenger.templates.email(&name, &app.messenger.voice.sample(None));
-    Ok(([(CONTENT_SECURITY_POLICY, EMAIL_POLICY)], Html(email.map_err(|_| ProblemKind::UnknownTemplate)?.html))
-        .into_response())
+/// Those with the same channel and reason make one group.
+fn groups(held: Vec<AddressedMessage>) -> Vec<HeldBody> {
+    let cause = |it: &AddressedMessage| (it.message.channel, it.message.status, it.message.reason.clone());
+    let counts = held.iter().counts_by(cause);
+    held.into_iter()
+        .unique_by(cause)
+        .map(|first| HeldBody { count: counts[&cause(&first)], first: first.into() })
+        .collect()
 }
 
 #[derive(Serialize, ToSchema)]
@@ -134,6 +111,8 @@ pub(crate) struct FunnelBody {
     /// As `GET /v1/recovery` gave them a little while ago. The sandbox has none.
     experiments: Vec<ExperimentBody>,
     messages: Vec<Addressed>,
+    /// The messages that wait or are being retried, by cause. Only the next 5,000 are counted.
+    held: Vec<HeldBody>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -192,13 +171,16 @@ struct Addressed {
     message: MessageBody,
 }
 
+impl From<AddressedMessage> for Addressed {
+    fn from(AddressedMessage { customer, kind, message }: AddressedMessage) -> Self {
+        Self { customer, kind, message: message.into() }
+    }
+}
+
 #[derive(Serialize, ToSchema)]
-#[schema(as = Template)]
-pub(crate) struct TemplateBody {
-    name: String,
-    /// Null if it has no email.
-    subject: Option<String>,
-    /// Of a push or an in-app message.
-    title: Option<String>,
-    body: Option<String>,
+#[schema(as = HeldMessages)]
+struct HeldBody {
+    count: usize,
+    /// The one that is tried next.
+    first: Addressed,
 }

@@ -1,9 +1,10 @@
 //! The routes, and the OpenAPI document that is generated from them.
 
 pub mod audit;
+pub mod campaigns;
 pub mod case_list;
 mod cases;
-pub mod contacts;
+mod contacts;
 mod customers;
 pub mod events;
 pub mod feed;
@@ -12,6 +13,7 @@ pub mod grants;
 mod health;
 mod metrics;
 pub mod overview;
+pub mod previews;
 pub mod reads;
 pub mod reconciliation;
 pub mod recovery;
@@ -19,8 +21,10 @@ pub mod review_window;
 pub mod shapes;
 mod status;
 pub mod support;
+pub mod suppressions;
 pub mod tables;
 pub mod uncredited;
+pub mod unsubscribe;
 pub mod wallets;
 mod webhook;
 
@@ -64,8 +68,10 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .routes(routes!(contacts::set_contact, contacts::change_contact, contacts::show_contact))
         .routes(routes!(grants::grant_access))
         .routes(routes!(grants::revoke_access))
-        .routes(routes!(contacts::suppress))
-        .routes(routes!(contacts::lift_suppression))
+        .routes(routes!(suppressions::suppress))
+        .routes(routes!(campaigns::edit_campaign))
+        .routes(routes!(previews::test_step))
+        .routes(routes!(suppressions::lift_suppression))
         .routes(routes!(recovery::pause_sending))
         .routes(routes!(recovery::resume_sending))
         .routes(routes!(events::reprocess_event))
@@ -89,7 +95,13 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .routes(routes!(tables::list_tables))
         .routes(routes!(cases::list_cases))
         .routes(routes!(cases::list_messages))
-        .routes(routes!(contacts::ask_to_unsubscribe, contacts::unsubscribe))
+        .routes(routes!(unsubscribe::ask_to_unsubscribe, unsubscribe::unsubscribe))
+        .routes(routes!(suppressions::list_suppressions))
+        .routes(routes!(suppressions::receive_resend))
+        .routes(routes!(suppressions::receive_postmark))
+        .routes(routes!(campaigns::list_campaigns))
+        .routes(routes!(campaigns::list_versions))
+        .routes(routes!(previews::preview_step))
         .routes(routes!(recovery::show_recovery))
         .routes(routes!(reads::list_drift))
         .routes(routes!(status::show_status))
@@ -102,8 +114,8 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .routes(routes!(support::explain_customer))
         .routes(routes!(funnel::show_funnel))
         .routes(routes!(case_list::find_cases))
-        .routes(routes!(funnel::list_templates))
-        .routes(routes!(funnel::preview_email))
+        .routes(routes!(previews::list_templates))
+        .routes(routes!(previews::preview_email))
         .routes(routes!(reconciliation::show_reconciliation))
         .routes(routes!(audit::list_audit))
         .routes(routes!(metrics::show_metrics))

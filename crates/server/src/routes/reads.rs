@@ -73,14 +73,16 @@ struct DriftBody {
     environment: &'static str,
     /// The entitlement, alias or currency.
     subject: String,
-    /// For an entitlement: what we had, in words.
+    /// For an entitlement or a balance: what we had, in words.
     before: Option<String>,
     after: Option<String>,
 }
 
 impl From<Drift> for DriftBody {
-    fn from(Drift { kind, environment, subject, change }: Drift) -> Self {
-        let (before, after) = change.map(|[before, after]| (before.to_string(), after.to_string())).unzip();
+    fn from(Drift { kind, environment, subject, change, balances }: Drift) -> Self {
+        let words = change.map(|it| it.map(|access| access.to_string()));
+        let words = words.or(balances.map(|it| it.map(|balance| balance.to_string())));
+        let (before, after) = words.map(Into::into).unzip();
         Self { kind: kind.into(), environment: environment.into(), subject, before, after }
     }
 }

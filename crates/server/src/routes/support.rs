@@ -14,9 +14,10 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::cases::CaseBody;
 use super::events::EventBody;
-use super::shapes::{InEnvironment, List, Paging, chosen, csv_download};
+use super::shapes::{InEnvironment, List, Paging, chosen};
 use crate::bodies::CustomerBody;
 use crate::http::auth::{Admin, Support};
+use crate::http::download::csv_download;
 use crate::http::extract::{Path, Query};
 use crate::problem::{Problem, ProblemKind};
 
@@ -174,7 +175,7 @@ impl ExplanationBody {
             let moment = |record: EventRecord| Moment {
                 arrived: arrivals.partition_point(|&seq| seq <= record.seq),
                 result: record.narration(),
-                recovery: recovery_note(&cases, &record.id),
+                recovery: recovery_note(&cases, &record),
                 event: record.into(),
             };
             records.into_iter().map(moment).collect()

@@ -38,7 +38,12 @@ pub(crate) async fn list_uncredited(
     responses((status = OK, body = Credited, description = "They are credited")),
 )]
 pub(crate) async fn credit_uncredited(Admin(app): Admin) -> Result<Json<Credited>, Problem> {
-    Ok(Json(Credited { credited: app.update(|engine| engine.wallets().credit_withheld()).await? }))
+    let credited = app.update(|engine| engine.wallets().credit_withheld()).await?;
+    let left = app.query(|engine| engine.wallets().withheld_counts()).await?;
+    Ok(Json(Credited {
+        credited,
+        still_unmapped: left.iter().filter(|it| it.reason == "unmapped").map(|it| it.count).sum(),
+    }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -76,6 +81,8 @@ pub(crate) struct UncreditedCount {
 #[derive(Serialize, ToSchema)]
 pub(crate) struct Credited {
     credited: usize,
+    /// Payments whose products the settings do not name. Add those, restart, and call this again.
+    still_unmapped: i64,
 }
 
 impl From<WithheldRow> for UncreditedBody {

@@ -17,3 +17,12 @@ impl TryFrom<String> for Written {
         duration.map(Self).ok_or_else(|| format!("`{text}` is not a duration such as 30m, 6h or 3d"))
     }
 }
+
+impl std::fmt::Display for Written {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let seconds = self.0.as_secs();
+        let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
+        let (length, unit) = units.into_iter().find(|(length, _)| seconds.is_multiple_of(*length)).unwrap_or((1, 's'));
+        write!(f, "{}{unit}", seconds / length)
+    }
+}

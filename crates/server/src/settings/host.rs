@@ -24,11 +24,7 @@ impl Host {
     ) -> Result<Location, SettingsError> {
         match (variable, in_file, &self.database_url) {
             (Some(url), ..) => parse("STEADYCAT_DATABASE_URL", &url),
-            // A path in the file is relative to the file, so that every command finds the same database.
-            (None, Some(url), _) => Ok(match (parse("database_url", &url)?, folder) {
-                (Location::Sqlite(path), Some(folder)) => Location::Sqlite(folder.join(path)),
-                (location, _) => location,
-            }),
+            (None, Some(url), _) => location_in_file("database_url", &url, folder.unwrap_or(Path::new(""))),
             // Whoever has been using the default file goes on with it.
             (None, None, Some(url)) if !Path::new(DEFAULT_SQLITE_FILE).exists() => url.parse().map_err(|cause| {
                 invalid("DATABASE_URL", format!("{cause}; to use another database, set STEADYCAT_DATABASE_URL"))
@@ -45,4 +41,12 @@ impl Host {
             (None, None) => Ok("127.0.0.1:8080".into()),
         }
     }
+}
+
+/// A path in the file is relative to the file, so that every command finds the same database.
+pub(super) fn location_in_file(setting: &str, url: &str, folder: &Path) -> Result<Location, SettingsError> {
+    Ok(match parse(setting, url)? {
+        Location::Sqlite(path) => Location::Sqlite(folder.join(path)),
+        server => server,
+    })
 }

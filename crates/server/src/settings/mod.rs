@@ -1,11 +1,11 @@
 //! Settings: a TOML file, overridden by the environment.
 
 mod currencies;
-mod duration;
+pub(crate) mod duration;
 mod file;
 mod host;
 mod operations;
-mod recovery;
+pub(crate) mod recovery;
 mod secrets;
 mod tables;
 
@@ -108,21 +108,6 @@ impl Settings {
         if missing.is_empty() { Ok(()) } else { Err(SettingsError::MissingCredentials(missing)) }
     }
 
-    /// One line for each campaign step that will be skipped, because its channel is not set up.
-    pub fn idle_steps(&self) -> Vec<String> {
-        let steps = self
-            .engine
-            .recovery
-            .campaigns
-            .iter()
-            .flat_map(|(kind, campaign)| campaign.steps().map(move |(_, step)| (kind, step.channel)));
-        let idle = steps.filter(|&(_, channel)| !self.messenger.has(channel));
-        idle.map(|(kind, channel)| {
-            format!("A step of campaigns.{kind} will be skipped, because {channel} is not set up.")
-        })
-        .collect()
-    }
-
     pub fn require_read_back(&self) -> Result<&steadycat_readback::Settings, SettingsError> {
         let cause = "this needs a v2 secret key, and STEADYCAT_REVENUECAT_PROJECT_ID";
         self.read_back.as_ref().ok_or_else(|| invalid("revenuecat.api_key (STEADYCAT_REVENUECAT_API_KEY)", cause))
@@ -192,6 +177,8 @@ impl Settings {
             fcm: file.fcm,
             apns: file.apns,
             smtp_url: secret("SMTP_URL", None),
+            resend_secret: secret("RESEND_SECRET", None),
+            postmark_password: secret("POSTMARK_PASSWORD", None),
             public_url: value("PUBLIC_URL", file.public_url)
                 .map(|url| parse("public_url (STEADYCAT_PUBLIC_URL)", &url))
                 .transpose()?,

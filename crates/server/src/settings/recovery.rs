@@ -7,8 +7,8 @@ use jiff::tz::TimeZone;
 use secrecy::SecretString;
 use serde::Deserialize;
 use steadycat_channels::{
-    Apns, ApnsSettings, EmailAddress, EmailSettings, Fcm, FcmSettings, Mailer, Templates, WebhookEndpoint,
-    WebhookSettings,
+    Apns, ApnsSettings, Brand, Color, EmailAddress, EmailSettings, Fcm, FcmSettings, FeedbackSource, Mailer, Templates,
+    WebhookEndpoint, WebhookSettings,
 };
 use steadycat_core::{Campaign, CaseKind, Channel, ContactPolicy, QuietHours, Stage, Step};
 use steadycat_engine::RecoveryConfig;
@@ -16,15 +16,19 @@ use url::Url;
 
 use super::duration::Written;
 use super::{SettingsError, invalid};
-use crate::messenger::{Messenger, Voice};
+use crate::messenger::{Link, Messenger, Voice};
 
-const DEFAULT_HOLDOUT: f64 = 0.1;
+pub(crate) const DEFAULT_HOLDOUT: f64 = 0.1;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct ContactTable {
     from: Option<String>,
+    reply_to: Option<String>,
     app_name: Option<String>,
+    logo_url: Option<Url>,
+    color: Color,
+    locale: Option<String>,
     postal_address: Option<String>,
     quiet_hours: Option<String>,
     time_zone: Option<String>,
@@ -36,7 +40,7 @@ pub(super) struct ContactTable {
     sandbox_email: Option<EmailAddress>,
     templates: Option<PathBuf>,
     products: BTreeMap<String, String>,
-    links: BTreeMap<String, Url>,
+    links: BTreeMap<String, Link>,
     webhook: Option<WebhookSettings>,
 }
 
@@ -64,6 +68,8 @@ pub(super) struct Tables<'a> {
     pub fcm: Option<FcmSettings>,
     pub apns: Option<ApnsSettings>,
     pub smtp_url: Option<SecretString>,
+    pub resend_secret: Option<SecretString>,
+    pub postmark_password: Option<SecretString>,
     pub public_url: Option<Url>,
     /// Paths are relative to it.
     pub folder: &'a Path,
@@ -92,6 +98,17 @@ impl Tables<'_> {
         let mailer = email.url.as_ref().and(contact.from.as_ref()).map(|from| Mailer::new(&email, from));
         let mailer =
             mailer.transpose().map_err(|cause| invalid("email (STEADYCAT_SMTP_URL and contact.from)", cause))?;
+        let mailer = match (mailer, &contact.reply_to) {
+            (Some(mailer), Some(address)) => {
+                Some(mailer.with_reply_to(address).map_err(|cause| invalid("contact", cause))?)
+            }
+            (mailer, _) => mailer,
+        };
+        let resend = self.resend_secret.or(email.resend_secret).as_ref().map(FeedbackSource::resend);
+        let postmark = self.postmark_password.or(email.postmark_password).as_ref().map(FeedbackSource::postmark);
+        if contact.logo_url.as_ref().is_some_and(|url| url.scheme() != "https") {
+            return Err(invalid("contact.logo_url", "it must start with https://"));
+        }
         let fcm = self
             .fcm
             .map(|fcm| Fcm::new(&FcmSettings { service_account_file: folder.join(&fcm.service_account_file), ..fcm }));
@@ -107,15 +124,22 @@ impl Tables<'_> {
             .or(sender)
             .map(|name| name.trim().trim_matches('"'));
         let voice = Voice {
-            app_name: app_name.filter(|name| !name.is_empty()).unwrap_or("app").to_owned(),
-            postal_address: contact.postal_address,
+            brand: Brand {
+                app_name: app_name.filter(|name| !name.is_empty()).unwrap_or("app").to_owned(),
+                postal_address: contact.postal_address,
+                logo_url: contact.logo_url,
+                color: contact.color,
+            },
             products: contact.products,
             links: contact.links,
             policy: policy.clone(),
         };
         let messenger = Messenger {
-            templates: Templates::load(contact.templates.map(|path| folder.join(path)).as_deref())
-                .map_err(|cause| invalid("contact.templates", cause))?,
+            templates: Templates::load(
+                contact.templates.map(|path| folder.join(path)).as_deref(),
+                contact.locale.as_deref(),
+            )
+            .map_err(|cause| invalid("contact.templates", cause))?,
             voice,
             mailer,
             fcm: fcm.transpose().map_err(|cause| invalid("fcm", cause))?,
@@ -128,6 +152,8 @@ impl Tables<'_> {
                 .map_err(|cause| invalid("contact.webhook", cause))?,
             sandbox_email: contact.sandbox_email,
             public_url: self.public_url,
+            resend: resend.transpose().map_err(|cause| invalid("email", cause))?,
+            postmark: postmark.transpose().map_err(|cause| invalid("email", cause))?,
         };
 
         let campaigns = self
@@ -166,23 +192,11 @@ fn campaign(
     let fault = |cause: &str| invalid(&format!("campaigns.{kind}"), cause);
     let holdout = Some(table.holdout.unwrap_or(DEFAULT_HOLDOUT)).filter(|share| (0.0..=1.0).contains(share));
     let step = |StepTable { after, stage, channel, template }| {
-        let has_template = |name: &String| {
-            if channel == Channel::Email {
-                messenger.templates.has_email(name)
-            } else {
-                messenger.templates.has_notice(name)
-            }
-        };
-        match template.as_ref().filter(|name| !has_template(name)) {
-            Some(name) => Err(fault(&format!("there is no template `{name}` with the parts that {channel} needs"))),
-            None if channel == Channel::Email && has_smtp && messenger.mailer.is_none() => {
-                Err(fault("email needs contact.from"))
-            }
-            None if channel == Channel::Email && has_smtp && messenger.public_url.is_none() => {
-                Err(fault("email needs public_url (STEADYCAT_PUBLIC_URL), for its unsubscribe link"))
-            }
-            None => Ok(Step { after: after.0, stage, channel, template }),
+        let step = Step { stage, template, ..Step::new(after.0, channel) };
+        if channel == Channel::Email && has_smtp && messenger.mailer.is_none() {
+            return Err(fault("email needs contact.from"));
         }
+        messenger.check_step(&step).map(|()| step).map_err(|cause| fault(&cause))
     };
     Ok(Campaign::new(
         holdout.ok_or_else(|| fault("holdout must be from 0 to 1"))?,

@@ -7,6 +7,7 @@ use steadycat_core::Environment;
 use steadycat_engine::{Config, Location};
 use steadycat_tables::{Table, WriteStatement};
 
+use super::host::location_in_file;
 use super::{SettingsError, invalid, parse};
 
 #[derive(Deserialize)]
@@ -36,10 +37,7 @@ impl WrittenTable {
         let variable = format!("TABLE_{}_URL", name.to_uppercase().replace(|c: char| !c.is_alphanumeric(), "_"));
         let database = match ((surroundings.variable)(&variable), self.url) {
             (Some(url), _) => parse(&format!("STEADYCAT_{variable}"), &url)?,
-            (None, Some(url)) => match parse(&setting("url"), &url)? {
-                Location::Sqlite(path) => Location::Sqlite(surroundings.folder.join(path)),
-                server => server,
-            },
+            (None, Some(url)) => location_in_file(&setting("url"), &url, surroundings.folder)?,
             (None, None) => surroundings.database.clone(),
         };
         let read = self.read.map(|text| parse(&setting("read"), &text)).transpose()?;

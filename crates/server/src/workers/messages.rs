@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use steadycat_core::{Channel, Environment, SendResult, UserId};
-use steadycat_engine::{Contact, Dispatch, Reach, Recipient, Result, Reviewed};
+use steadycat_engine::{Contact, Dispatch, Draft, Reach, Recipient, Result, Reviewed};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -49,6 +49,10 @@ struct Courier {
 impl Reach for Courier {
     fn recipient(&self, channel: Channel, environment: Environment, to: &Contact) -> Result<Recipient, &'static str> {
         self.app.messenger.recipient(channel, environment, to)
+    }
+
+    fn subject(&self, draft: &Draft) -> Result<String, &'static str> {
+        self.app.messenger.subject(draft)
     }
 
     fn is_busy(&self, channel: Channel) -> bool {

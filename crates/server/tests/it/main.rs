@@ -1,3 +1,6 @@
 mod campaigns;
 mod channels;
+mod editing;
+mod feedback;
+mod letters;
 mod shop;

@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use reqwest::Method;
 use serde_json::Value;
 use steadycat_core::Time;
-use steadycat_sandbox::{Action, ApiConfig, Clock, Decline, Event, Interval, Sandbox, World};
+use steadycat_sandbox::{Action, ApiConfig, Clock, Decline, Event, Interval, Order, Sandbox, World};
 use steadycat_server::Server;
 use steadycat_server::settings::Settings;
 use steadycat_testkit::TestDatabase;
@@ -56,15 +56,25 @@ impl<'a> Shop<'a> {
         }
     }
 
+    pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
+        self.client.request(method, format!("http://{}{path}", self.servers[0].address()))
+    }
+
     pub async fn call(&self, method: Method, path: &str, body: Option<Value>) -> (u16, String) {
-        let request =
-            self.client.request(method, format!("http://{}{path}", self.servers[0].address())).bearer_auth("k");
+        let request = self.request(method, path).bearer_auth("k");
         let response = request.body(body.map(|body| body.to_string()).unwrap_or_default()).send().await.unwrap();
         (response.status().as_u16(), response.text().await.unwrap())
     }
 
     pub async fn get(&self, path: &str) -> Value {
         serde_json::from_str(&self.call(Method::GET, path, None).await.1).unwrap()
+    }
+
+    /// Waits until what the indexer keeps, such as addresses and prices, is current.
+    pub async fn index(&self) {
+        let engine = self.servers[0].engine().clone();
+        tokio::task::spawn_blocking(move || while engine.upkeep().index_events().unwrap() {}).await.unwrap();
+        self.settle().await;
     }
 
     pub async fn post(&self, path: &str, body: Value) {
@@ -84,10 +94,14 @@ impl<'a> Shop<'a> {
 
     /// Subscribes each user, with an address, and has all their next renewals fail. Returns the events, undelivered.
     pub fn fail_billing(&self, users: &[&str], grace_days: u64) -> Vec<Event> {
+        self.fail_billing_of(&Order::of("pro_monthly"), users, grace_days)
+    }
+
+    pub fn fail_billing_of(&self, order: &Order, users: &[&str], grace_days: u64) -> Vec<Event> {
         let (grace, mut events) = ((grace_days > 0).then(|| Interval::days(grace_days)), Vec::new());
         for user in users {
             self.set_attribute(user, "$email", &format!("{user}@example.com"));
-            events.extend(self.act(user, Action::purchase("pro_monthly")));
+            events.extend(self.act(user, Action::Purchase(order.clone())));
             self.act(user, Action::DeclineCard(Decline { grace, ..Decline::default() }));
         }
         events.extend_from_slice(self.sandbox.world().advance(Interval::seconds(30 * 86_400 + 1)));
@@ -145,11 +159,16 @@ impl<'a> Shop<'a> {
     }
 }
 
-/// `contact` is further keys of `[contact]`, and `steps` those of the billing campaign.
-pub fn campaign(smtp_url: &str, contact: &str, steps: &str) -> String {
+/// `contact` is further keys of `[contact]`.
+pub fn mail_settings(smtp_url: &str, contact: &str) -> String {
     format!(
-        "[email]\nurl = '{smtp_url}'\n[contact]\nfrom = 'Acme <billing@acme.example>'\ntime_zone = 'UTC'\n{contact}\n[campaigns.billing_issue]\nholdout = 0\nsteps = [{steps}]\n"
+        "[email]\nurl = '{smtp_url}'\n[contact]\nfrom = 'Acme <billing@acme.example>'\ntime_zone = 'UTC'\n{contact}\n"
     )
+}
+
+/// The same, with these steps in the billing campaign.
+pub fn campaign(smtp_url: &str, contact: &str, steps: &str) -> String {
+    mail_settings(smtp_url, contact) + &format!("[campaigns.billing_issue]\nholdout = 0\nsteps = [{steps}]\n")
 }
 
 pub const ONE_EMAIL: &str = "{ after = '1h', channel = 'email' }";

@@ -1,12 +1,15 @@
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use itertools::Itertools;
+use steadycat_core::{Campaign, CaseKind};
 use steadycat_engine::{Clock, Location, expiry_warning};
 use steadycat_readback::Check;
 use steadycat_server::StartError;
 use steadycat_server::settings::Settings;
 use steadycat_tables::Table;
+use strum::VariantArray;
 
 use super::ConfigArg;
 use crate::terminal;
@@ -35,11 +38,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn examine(settings: &Settings) -> Result<(Vec<Check>, Vec<String>)> {
-    let (mut notes, runtime) = (settings.idle_steps(), tokio::runtime::Runtime::new()?);
+    let (mut notes, runtime) = (Vec::new(), tokio::runtime::Runtime::new()?);
+    let mut campaigns = settings.engine.recovery.campaigns.clone();
     let mut checks = vec![
         check("Settings", settings.require_credentials()),
-        check(&settings.database.to_string(), database(settings, &mut notes)),
+        check(&settings.database.to_string(), database(settings, &mut campaigns, &mut notes)),
     ];
+    notes.extend([settings.messenger.idle_steps(&campaigns), settings.messenger.gaps(&campaigns)].concat());
     settings.tables.iter().for_each(|table| examine_table(table, &mut checks, &mut notes));
     match &settings.read_back {
         Some(read_back) => {
@@ -80,7 +85,12 @@ fn examine_table(table: &Table, checks: &mut Vec<Check>, notes: &mut Vec<String>
     }
 }
 
-fn database(settings: &Settings, notes: &mut Vec<String>) -> Result<(), String> {
+/// Adds the campaigns that were made in the dashboard.
+fn database(
+    settings: &Settings,
+    campaigns: &mut BTreeMap<CaseKind, Campaign>,
+    notes: &mut Vec<String>,
+) -> Result<(), String> {
     if let Location::Sqlite(path) = &settings.database
         && !path.exists()
     {
@@ -97,6 +107,12 @@ fn database(settings: &Settings, notes: &mut Vec<String>) -> Result<(), String> 
         StartError::Database { cause, .. } if cause.is_wrong_settings() => cause.to_string(),
         other => remedy(&other),
     })?;
+    for &kind in CaseKind::VARIANTS {
+        let latest = engine.upkeep().campaign_versions(kind).map_err(|error| remedy(&error))?.swap_remove(0);
+        if let Some(campaign) = latest.campaign.filter(|_| !latest.is_from_file) {
+            campaigns.entry(kind).or_insert(campaign);
+        }
+    }
     let uncredited: i64 =
         engine.wallets().withheld_counts().map_err(|error| remedy(&error))?.iter().map(|it| it.count).sum();
     if uncredited > 0 {

@@ -93,7 +93,7 @@ fn entitlements(view: &CustomerView, types: &HashMap<&EventId, &str>) -> String 
     heading + "\n" + &table(["entitlement", "access", "reason", "decided by", "purchase"], rows)
 }
 
-fn case(CaseRecord { id, case, arm, messages }: &CaseRecord) -> String {
+fn case(CaseRecord { id, case, arm, messages, next }: &CaseRecord) -> String {
     let moves = case.transitions.iter().map(|it| {
         [
             moment(it.at),
@@ -101,15 +101,17 @@ fn case(CaseRecord { id, case, arm, messages }: &CaseRecord) -> String {
             it.event.as_ref().map_or("the clock".into(), |event| format!("event {event}")),
         ]
     });
-    let messages = messages
-        .iter()
-        .map(|it| [moment(it.at), format!("{} {}", it.step, it.status), it.reason.clone().unwrap_or_default()]);
+    let messages = messages.iter().map(|it| {
+        let subject = it.subject.as_ref().map(|subject| format!("\"{subject}\""));
+        [moment(it.at), format!("{} {}", it.step, it.status), it.reason.iter().chain(&subject).join(", ")]
+    });
+    let next = next.iter().map(|it| [moment(it.due_at), format!("{} is due", it.channel), it.template.clone()]);
     let (environment, status) = (case.purchase.environment, case.status());
     format!(
         "\nCase {id} in {environment}: {}, {status}, {}, {arm}\n{}",
         case.kind,
         case.stage,
-        table(["when", "what", "why"], moves.chain(messages).sorted())
+        table(["when", "what", "why"], moves.chain(messages).chain(next).sorted())
     )
 }
 
@@ -130,7 +132,7 @@ fn events(timeline: &[EventRecord], cases: &[CaseRecord]) -> String {
             record.id.to_string(),
             [Some(outcome.name()), outcome.reason()].into_iter().flatten().join(": "),
             record.narration(),
-            recovery_note(cases, &record.id),
+            recovery_note(cases, record),
         ]
     });
     table(["#", "arrived", "generated", "type", "event", "outcome", "resulting state", "recovery"], rows)

@@ -9,6 +9,7 @@ use steadycat_readback::Pass;
 
 use super::{ConfigArg, reconcile};
 use crate::terminal;
+use crate::terminal::counted;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -36,8 +37,8 @@ pub fn run(Args { file, balances, config }: Args) -> Result<ExitCode> {
     }
     let report = reconcile::read_everyone(&config.settings()?, || config.engine(), Pass::Import)?;
     let text = format!(
-        "Imported {} customers, and passed over {} who have no access now.\n",
-        report.read - report.empty,
+        "Imported {}, and passed over {} with no access now.\n",
+        counted(report.read - report.empty, "customer"),
         report.empty
     );
     reconcile::finish(&text, &report)
@@ -94,7 +95,8 @@ fn opening_balances(path: &Path, config: &ConfigArg) -> Result<ExitCode> {
                     let total: i128 = balances.iter().map(|balance| i128::from(balance.amount)).sum();
                     let rest = balances.len() - new;
                     terminal::print(&format!(
-                        "Loaded {new} opening balances; {rest} were zero or loaded before. The file adds up to {total}.\n"
+                        "Loaded {}, and passed over {rest} that were zero or loaded before. The file adds up to {total}.\n",
+                        counted(new, "opening balance")
                     ))?;
                     return Ok(ExitCode::SUCCESS);
                 }

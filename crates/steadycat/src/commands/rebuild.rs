@@ -4,7 +4,7 @@ use anyhow::Result;
 use steadycat_engine::{Difference, Excess, Rebuilt, Repair};
 
 use super::ConfigArg;
-use crate::terminal::{self, plain, table};
+use crate::terminal::{self, counted, plain, table};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -23,7 +23,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let engine = args.config.existing_engine()?;
-    let bar = terminal::progress_bar("facts");
+    let bar = terminal::progress_bar("events and reads");
     let repair = match args {
         Args { dry_run: true, .. } => Repair::No,
         Args { take_back: true, .. } => Repair::AndTakeBack,
@@ -37,7 +37,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     bar.finish_and_clear();
 
     let mut report = format!(
-        "Derived {customers} customers and {purchases} purchases from {facts} facts, and checked their payments, balances and cases.\n"
+        "Derived {} and {} from {facts} stored events and reads, and checked their payments, balances and cases.\n",
+        counted(customers, "customer"),
+        counted(purchases, "purchase")
     );
     for Difference { subject, stored, derived } in &examples {
         let side = |state: &Option<String>| plain(state.as_deref().unwrap_or("nothing"));
@@ -68,10 +70,10 @@ fn describe_excesses(excesses: &[Excess], repair: Repair) -> String {
     let rows = excesses.iter().map(|Excess { customer, environment, currency, amount, balance }| {
         [customer.to_string(), environment.to_string(), currency.clone(), amount.to_string(), balance.to_string()]
     });
-    let fate = match repair {
-        Repair::AndTakeBack => "They have now been taken back.",
-        Repair::Yes | Repair::No => "They stay, unless you run `steadycat rebuild --take-back`.",
+    let (fate, balance) = match repair {
+        Repair::AndTakeBack => ("They have now been taken back.", "of a former balance of"),
+        Repair::Yes | Repair::No => ("They stay, unless you run `steadycat rebuild --take-back`.", "of a balance of"),
     };
-    let table = table(["customer", "environment", "currency", "too many", "of a balance of"], rows);
+    let table = table(["customer", "environment", "currency", "too many", balance], rows);
     format!("\nRelease 0.1.0 granted these credits wrongly. {fate}\n\n{table}")
 }

@@ -42,14 +42,15 @@ async fn serve(args: Args) -> Result<ExitCode> {
         tokio::task::spawn_blocking(move || change_project(settings)).await??;
     }
     let mut stop = pin!(stop_signal()?);
-    let mut warnings = settings.idle_steps();
-    warnings.extend(settings.read_back.is_none().then(|| steadycat_server::WEBHOOKS_ONLY.into()));
-    let without_file = settings.engine.local.without_file;
+    let (messenger, without_file) = (settings.messenger.clone(), settings.engine.local.without_file);
+    let webhooks_only = settings.read_back.is_none().then(|| steadycat_server::WEBHOOKS_ONLY.into());
     let server = tokio::select! {
         server = Server::start(settings, Clock::system()) => server?,
         () = &mut stop => return Ok(ExitCode::SUCCESS),
     };
     let config = server.engine().config();
+    let mut warnings = if without_file { Vec::new() } else { messenger.idle_steps(&config.recovery.campaigns) };
+    warnings.extend(webhooks_only);
     if without_file && !(config.currencies.is_empty() && config.recovery.campaigns.is_empty()) {
         warnings.push(WITHOUT_FILE.into());
     }

@@ -1,14 +1,19 @@
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use itertools::Itertools;
 use steadycat_channels::EmailAddress;
+use steadycat_core::{Channel, Step};
 use steadycat_engine::{Clock, Recipient};
-use steadycat_server::messenger::{Messenger, email_recipient};
+use steadycat_server::messenger::{Example, Words, email_recipient};
 
 use super::ConfigArg;
 use super::init::fresh_secret;
 use crate::terminal;
+
+const NO_LINK: &str =
+    "\nThis has no link, so it is sent only if RevenueCat gives the customer a management_url. Set contact.links.\n";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -21,6 +26,9 @@ pub struct Args {
     /// Such as pt-BR
     #[arg(long)]
     locale: Option<String>,
+    /// Where the customer pays, such as play_store or stripe [default: app_store]
+    #[arg(long)]
+    store: Option<String>,
     /// Print the email's HTML
     #[arg(long, requires = "name", group = "action")]
     html: bool,
@@ -40,33 +48,42 @@ pub struct Args {
 #[tokio::main]
 pub async fn run(args: Args) -> Result<ExitCode> {
     let messenger = args.config.settings()?.messenger;
-    let Messenger { templates, voice, .. } = &*messenger;
+    let templates = &messenger.templates;
     let Some(name) = &args.name else {
         terminal::print(&(templates.names().join("\n") + "\n"))?;
         return Ok(ExitCode::SUCCESS);
     };
-    let context = voice.sample(args.locale);
+    let example = Example::for_template(name, args.store, args.locale);
+    let write = |channel| {
+        let step = Step { template: Some(name.clone()), ..Step::new(Duration::ZERO, channel) };
+        messenger.write_example(&step, &example)
+    };
     let recipient =
         args.email.as_ref().map(email_recipient).or(args.fcm.map(Recipient::Fcm)).or(args.apns.map(Recipient::Apns));
     let text = if let Some(recipient) = recipient {
-        let outcome = messenger
-            .send_to(&recipient, &format!("test_{}", fresh_secret()), name, &context, Clock::system().now())
-            .await;
+        let letter = write(if args.email.is_some() { Channel::Email } else { Channel::Push })?;
+        let outcome =
+            messenger.send_to(&recipient, &format!("test_{}", fresh_secret()), &letter, Clock::system().now()).await;
         if let Some(cause) = outcome.map_err(|cause| anyhow!(cause)).context("nothing was sent")?.cause() {
             bail!("it was not accepted: {cause}");
         }
         "The test message was accepted.\n".into()
     } else if args.html {
-        templates.email(name, &context)?.html
+        templates.email(name, &messenger.voice.sample(&example))?.html
     } else {
-        let email = templates.has_email(name).then(|| templates.email(name, &context)).transpose()?;
-        let notice =
-            (email.is_none() || templates.has_notice(name)).then(|| templates.notice(name, &context)).transpose()?;
-        let email = email.map(|email| format!("Email\nSubject: {}\n\n{}\n", email.subject, email.text.trim_end()));
-        email
-            .into_iter()
-            .chain(notice.map(|notice| format!("Push and in-app\n{}\n{}\n", notice.title, notice.body)))
-            .join("\n")
+        let has_email = templates.has_email(name);
+        let channels =
+            [has_email.then_some(Channel::Email), (!has_email || templates.has_notice(name)).then_some(Channel::Push)];
+        let show = |channel| {
+            let letter = write(channel)?;
+            let (subject, text) = (letter.subject(), letter.text().trim_end());
+            let warning = if letter.lacks_link(example.kind, channel) { NO_LINK } else { "" };
+            anyhow::Ok(match letter.words {
+                Words::Email(_) => format!("Email\nSubject: {subject}\n\n{text}\n{warning}"),
+                Words::Notice(_) => format!("Push and in-app\n{subject}\n{text}\n{warning}"),
+            })
+        };
+        channels.into_iter().flatten().map(show).collect::<Result<Vec<_>>>()?.join("\n")
     };
     terminal::print(&text)?;
     Ok(ExitCode::SUCCESS)

@@ -224,7 +224,9 @@ async fn pages_fit_a_phone_page_both_ways_and_show_a_pause_only_while_it_lasts()
 
     let phone = json!({ "width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": false });
     browser.call("/goog/cdp/execute", json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": phone })).await;
-    for page in "/ /customers /customer?id=user1 /events /recovery /cases /reconciliation /audit".split(' ') {
+    let pages = "/ /customers /customer?id=user1 /events /recovery /cases /campaigns /campaign?kind=cancelled /templates \
+        /suppressions /reconciliation /audit";
+    for page in pages.split(' ') {
         browser.open(served.url(page)).await;
         browser.find("#paused").await;
         let too_wide =
@@ -234,4 +236,34 @@ async fn pages_fit_a_phone_page_both_ways_and_show_a_pause_only_while_it_lasts()
     answer(served.client.post(served.url("/v1/recovery/resume")).bearer_auth(ADMIN_KEY)).await;
     browser.open(served.url("/recovery?done=pause_sending")).await;
     assert!(!browser.text("main").await.contains("paused"));
+}
+
+#[tokio::test]
+#[ignore = "needs chromium and chromium-driver"]
+async fn a_campaign_is_previewed_saved_and_taken_back_to_an_earlier_version() {
+    let database = TestDatabase::sqlite();
+    let served = serve(&database, "");
+    let browser = Browser::signed_in(&served, "/campaigns").await;
+    browser.click("a[href*=price_consent]").await;
+    browser.click("[value=add]").await;
+    browser.fill("#step0 textarea", "</textarea><b>Stay</b> with {{ app_nmae }}").await;
+    browser.click("[value=save]").await;
+    assert!(browser.text("[role=alert]").await.contains("app_nmae"));
+
+    browser.evaluate("document.querySelector('textarea').value = document.querySelector('textarea').value.replace('app_nmae', 'store')").await;
+    browser.click("#step0 [value^=preview]").await;
+    assert_eq!(browser.text(".preview .lines").await, "</textarea><b>Stay</b> with the App Store");
+    browser.click("[value=save]").await;
+    assert!(browser.text("[role=status]").await.contains("is in force"));
+
+    browser.click("[value^=remove]").await;
+    browser.find(".empty").await;
+    browser.click("[value=save]").await;
+    browser.click("#versions a").await;
+    browser.find("#step0").await;
+    browser.click("[value=save]").await;
+    browser.find("[role=status]").await;
+    let campaign = answer(served.admin("/v1/campaigns")).await.1["items"][3].take();
+    assert_eq!(campaign["steps"][0]["text"], "</textarea><b>Stay</b> with {{ store }}");
+    assert_eq!(answer(served.admin("/v1/audit")).await.1["items"][0]["action"], "save_campaign");
 }

@@ -43,7 +43,7 @@ async fn one_call_credits_what_was_mapped_late() {
 
     let served = serve_with(&database, "[currencies.credits]\nproducts = { chest = 7 }");
     let credit = served.client.post(served.url("/v1/uncredited/credit")).bearer_auth(ADMIN_KEY);
-    assert_eq!(answer(credit).await, (200, json!({"credited": 1})));
+    assert_eq!(answer(credit).await, (200, json!({"credited": 1, "still_unmapped": 0})));
     assert_eq!(credits_of(&served, "A").await, 7);
     assert_eq!(answer(served.admin("/v1/status")).await.1["uncredited"], json!([]));
 }

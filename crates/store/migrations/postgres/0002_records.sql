@@ -204,6 +204,17 @@ CREATE INDEX emails_by_address ON steadycat.emails (email);
 CREATE UNIQUE INDEX emails_by_alias ON steadycat.emails (alias, email);
 INSERT INTO steadycat.emails SELECT email, alias FROM steadycat.contacts WHERE email IS NOT NULL;
 DROP INDEX steadycat.contacts_by_email;
+ALTER TABLE steadycat.contacts DROP COLUMN email;
+
+-- What each message said, and which have yet to go. A subject may hold a name, so an erasure clears it.
+ALTER TABLE steadycat.messages ADD COLUMN template TEXT;
+ALTER TABLE steadycat.messages ADD COLUMN subject TEXT;
+CREATE INDEX messages_held ON steadycat.messages (at) WHERE status IN ('waiting', 'retrying');
+
+-- Whose suppression it is, if a customer's.
+ALTER TABLE steadycat.suppressions ADD COLUMN alias TEXT;
+CREATE INDEX suppressions_by_alias ON steadycat.suppressions (alias) WHERE alias IS NOT NULL;
+CREATE INDEX suppressions_by_time ON steadycat.suppressions (at, key);
 
 -- Cases are also counted by the week in which they opened. Weeks start on the first Monday of 1970.
 INSERT INTO steadycat.series

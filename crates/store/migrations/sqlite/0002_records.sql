@@ -236,6 +236,17 @@ CREATE INDEX emails_by_address ON emails (email);
 CREATE UNIQUE INDEX emails_by_alias ON emails (alias, email);
 INSERT INTO emails SELECT email, alias FROM contacts WHERE email IS NOT NULL;
 DROP INDEX contacts_by_email;
+ALTER TABLE contacts DROP COLUMN email;
+
+-- What each message said, and which have yet to go. A subject may hold a name, so an erasure clears it.
+ALTER TABLE messages ADD COLUMN template TEXT;
+ALTER TABLE messages ADD COLUMN subject TEXT;
+CREATE INDEX messages_held ON messages (at) WHERE status IN ('waiting', 'retrying');
+
+-- Whose suppression it is, if a customer's.
+ALTER TABLE suppressions ADD COLUMN alias TEXT;
+CREATE INDEX suppressions_by_alias ON suppressions (alias) WHERE alias IS NOT NULL;
+CREATE INDEX suppressions_by_time ON suppressions (at, key);
 
 -- Cases are also counted by the week in which they opened. Weeks start on the first Monday of 1970.
 INSERT INTO series

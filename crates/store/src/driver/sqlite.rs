@@ -1,10 +1,11 @@
 use std::collections::HashMap;
 use std::fs::OpenOptions;
 use std::path::Path;
+use std::sync::Once;
 use std::time::Duration;
 
 use rusqlite::types::Assign;
-use rusqlite::{Connection, OpenFlags, ToSql};
+use rusqlite::{Connection, OpenFlags, ToSql, ffi};
 
 use super::{Dialect, Driver, EachRow, Row, Value};
 use crate::{Error, Lock, Result};
@@ -18,8 +19,18 @@ pub(crate) struct Sqlite {
     translated: HashMap<&'static str, String>,
 }
 
+/// While SQLite counts its memory, all connections share one mutex for each allocation.
+#[expect(unsafe_code, reason = "rusqlite has no safe way to set this, and `cargo install --git` ignores build flags")]
+fn stop_counting_memory() {
+    // SAFETY: this option takes one int. No other thread may be starting SQLite meanwhile, and ours wait for the `Once`.
+    // If SQLite has started already, the call is refused and changes nothing.
+    unsafe { ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0) };
+}
+
 /// A file that exists, with commits that are durable.
 pub(crate) fn open(path: &Path) -> rusqlite::Result<Connection> {
+    static TUNED: Once = Once::new();
+    TUNED.call_once(stop_counting_memory);
     let mut connection =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.set_prepared_statement_cache_capacity(128);

@@ -1,60 +1,32 @@
 //! The feed, pushed to endpoints. Each follows the feed with a cursor of its own, and keeps what it could not deliver.
 
+mod claim;
+mod cursor;
+
 use std::time::Duration;
 
 use foldhash::HashMap;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
-use steadycat_core::{Environment, SendResult, Time, UserId};
-use steadycat_store::{ChangeRow, CustomerId, Db, JobRow, Lock};
+use steadycat_core::{Environment, SendResult, UserId};
+use steadycat_store::{ChangeRow, Db, JobRow, Lock};
 
+use self::claim::{Attempts, subject};
+pub use self::claim::{Claim, Sequel};
+pub(crate) use self::cursor::restart_endpoints;
+use self::cursor::{save_cursor, stored_cursor, take_changes};
 use crate::queries::customers::views;
 use crate::queries::feed::{Position, states};
-use crate::records::Answer;
-use crate::storage::hashes::short_hash;
-use crate::storage::{json, queue};
-use crate::{CustomerView, Error, Jobs, Result};
+use crate::storage::queue;
+use crate::{CustomerView, Jobs, Result};
 
 /// Longer than a send can take. After it, a change whose process died is sent again.
 const LEASE: Duration = Duration::from_secs(45);
-/// The seconds before each further try, about a day in all. After the last, the change is a dead letter.
-const BACKOFF_SECONDS: [u64; 9] = [5, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600];
-/// A change is left to a later one of the same customer, unless it has waited this long: they may never stop changing.
-const COALESCE_FOR: Duration = Duration::from_mins(1);
 
 /// A customer's state, claimed for sending.
 #[derive(Debug, Clone)]
 pub struct OutgoingChange {
     pub view: CustomerView,
     claim: Claim,
-}
-
-/// The job of telling an endpoint of one customer, for as long as its lease lasts.
-#[derive(Debug, Clone)]
-pub struct Claim {
-    pub customer: CustomerId,
-    environment: Environment,
-    attempts: Attempts,
-}
-
-/// The detail of a job.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-struct Attempts {
-    /// Only the latest claim may settle the job.
-    claim: i64,
-    attempts: usize,
-    cause: Option<String>,
-}
-
-/// What is left to do about a change after a try.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Sequel {
-    Done,
-    /// With no wait, it becomes a dead letter.
-    Retry {
-        wait: Option<Duration>,
-        cause: Option<String>,
-    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -88,71 +60,7 @@ impl OutgoingChange {
     }
 }
 
-impl Claim {
-    fn new(customer: CustomerId, environment: Environment, token: i64) -> Self {
-        Self { customer, environment, attempts: Attempts { claim: token, ..Attempts::default() } }
-    }
-
-    fn again(job: &JobRow, token: i64) -> Result<Self> {
-        let (customer, environment) = subject(job);
-        Ok(Self { customer, environment, attempts: Attempts { claim: token, ..Attempts::of(job)? } })
-    }
-
-    pub fn earlier_attempts(&self) -> usize {
-        self.attempts.attempts
-    }
-
-    fn sequel_of(&self, result: &SendResult) -> Sequel {
-        let backoff = BACKOFF_SECONDS.get(self.attempts.attempts).map(|&seconds| Duration::from_secs(seconds));
-        let wait = match result {
-            SendResult::Accepted => return Sequel::Done,
-            SendResult::Temporary { retry_after, .. } => backoff.map(|wait| wait.max(retry_after.unwrap_or_default())),
-            SendResult::Unknown { .. } => backoff,
-            SendResult::Rejected { .. } | SendResult::Unreachable { .. } => None,
-        };
-        Sequel::Retry { wait, cause: result.cause().map(Into::into) }
-    }
-
-    /// A customer may have a job in each environment, so the last bit says which.
-    fn subject(&self) -> i64 {
-        self.customer.0 << 1 | self.environment as i64
-    }
-
-    fn job(&self, due_at: Option<Time>) -> JobRow {
-        let (due_at, detail) = (due_at.map(Time::millis), Some(json::encode(&self.attempts)));
-        JobRow { subject: self.subject(), priority: 0, due_at, detail }
-    }
-}
-
-impl Attempts {
-    fn of(job: &JobRow) -> Result<Self> {
-        job.detail.as_deref().map_or(Ok(Self::default()), json::decode)
-    }
-}
-
 impl Jobs<'_> {
-    /// An endpoint that is new starts at the present, and is not sent the past.
-    pub fn register_endpoint(&self, endpoint: &str) -> Result<()> {
-        self.database.write(Lock::Outbox, |db| match db.value(&cursor_name(endpoint))? {
-            Some(_) => Ok(()),
-            None => {
-                db.last_change().map_err(Error::from).and_then(|last| save_cursor(db, endpoint, Position::at(last)))
-            }
-        })
-    }
-
-    /// Starts with every customer, and does so again whenever its `purpose` is not what it was.
-    pub fn register_copy(&self, endpoint: &str, purpose: &str) -> Result<()> {
-        let (name, fingerprint) = (format!("endpoint_purpose:{endpoint}"), short_hash(purpose).to_string());
-        self.database.write(Lock::Outbox, |db| {
-            if db.value(&name)?.as_ref() == Some(&fingerprint) {
-                return Ok(());
-            }
-            db.set_value(&name, &fingerprint)?;
-            Position::everyone(db).and_then(|cursor| save_cursor(db, endpoint, cursor))
-        })
-    }
-
     /// Takes retries that are due, and new changes. `None` if there is nothing to do.
     pub fn claim_changes(&self, endpoint: &str, limit: usize) -> Result<Option<Vec<OutgoingChange>>> {
         self.with_due_work(endpoint, limit, |db, retries, changes| {
@@ -287,59 +195,4 @@ impl Jobs<'_> {
             jobs.iter().zip(views).map(letter).collect()
         })
     }
-}
-
-/// Moves the endpoint's cursor past up to `limit` changes that are worth sending, and returns those.
-fn take_changes(db: &mut Db, endpoint: &str, limit: usize, now: Time) -> Result<Vec<ChangeRow>> {
-    const LOOK_AHEAD: usize = 8;
-    let mut cursor = stored_cursor(db, endpoint)?;
-    let is_walking = cursor != Position::at(cursor.position);
-    let mut changes = cursor.advance(db, if is_walking { limit } else { limit * LOOK_AHEAD })?;
-    if is_walking {
-        return save_cursor(db, endpoint, cursor).map(|()| changes);
-    }
-    let mut last_published = HashMap::default();
-    for row in db.versions(changes.iter().map(|row| row.customer).unique())? {
-        // Where a customer has nothing, a new version may have no change in the feed.
-        let Ok(answer) = json::decode::<Answer>(&row.answer) else { continue };
-        let versions =
-            Environment::ALL.into_iter().zip([row.production, row.sandbox]).filter(|&(it, _)| answer.lists_any(it));
-        last_published.extend(versions.map(|(environment, version)| ((row.id, <&str>::from(environment)), version)));
-    }
-    changes.retain(|row| {
-        let latest = last_published.get(&(row.customer, row.environment.as_str())).copied();
-        let is_superseded = row.version.is_some() && row.version < latest;
-        !is_superseded || Time::from_millis(row.at) + COALESCE_FOR < now
-    });
-    if changes.len() > limit {
-        changes.truncate(limit);
-        cursor = Position::at(changes[limit - 1].position);
-    }
-    save_cursor(db, endpoint, cursor).map(|()| changes)
-}
-
-fn subject(job: &JobRow) -> (CustomerId, Environment) {
-    (CustomerId(job.subject >> 1), Environment::ALL[job.subject as usize & 1])
-}
-
-/// Has every endpoint sent every customer.
-pub(crate) fn restart_endpoints(db: &mut Db) -> Result<()> {
-    let everyone = Position::everyone(db)?;
-    Ok(db.set_values(&cursor_name(""), &everyone.to_string())?)
-}
-
-fn cursor_name(endpoint: &str) -> String {
-    format!("endpoint_cursor:{endpoint}")
-}
-
-/// One that has fallen behind the pruning starts again from every customer.
-fn stored_cursor(db: &mut Db, endpoint: &str) -> Result<Position> {
-    let name = cursor_name(endpoint);
-    let Some(text) = db.value(&name)? else { return Position::beginning(db) };
-    let cursor: Position = text.parse().map_err(|_| Error::DamagedValue { name })?;
-    if cursor.is_pruned(db)? { Position::everyone(db) } else { Ok(cursor) }
-}
-
-fn save_cursor(db: &mut Db, endpoint: &str, cursor: Position) -> Result<()> {
-    Ok(db.set_value(&cursor_name(endpoint), &cursor.to_string())?)
 }
