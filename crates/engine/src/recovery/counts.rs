@@ -95,5 +95,9 @@ impl CaseCounts {
 }
 
 pub(super) fn is_open(row: &CaseRow) -> bool {
-    matches!(row.standing.as_str(), "at_risk" | "lapsed")
+    is_open_standing(&row.standing)
+}
+
+pub(super) fn is_open_standing(standing: &str) -> bool {
+    matches!(standing, "at_risk" | "lapsed")
 }

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use itertools::Itertools;
 use steadycat_core::{Case, CaseKind, Environment, Time, UserId};
-use steadycat_store::{AddressedMessageRow, CaseRow};
+use steadycat_store::{AddressedMessageRow, CaseRow, Db};
 
+use super::counts::is_open_standing;
 use super::report::{week_of, week_start};
 use super::{Contact, CustomerCases, Message};
 use crate::storage::json;
@@ -60,8 +62,9 @@ impl Recovery<'_> {
         let filters = [search.environment.into(), search.kind.map_or("", Into::into), search.standing.unwrap_or("")];
         let rows = self.database.snapshot(|db| {
             let last = db.cases(after)?.pop();
-            let before = last.as_ref().map_or((search.opened.end.millis(), ""), |row| (row.opened_at, &row.key));
-            db.cases_opened(filters, search.opened.start.millis(), before, limit)
+            let Range { start, end } = search.narrowed(db)?;
+            let before = last.as_ref().map_or((end.millis(), ""), |row| (row.opened_at, &row.key));
+            db.cases_opened(filters, start.millis(), before, limit)
         })?;
         rows.into_iter().map(|row| json::decode(&row.state).map(|case| (row, case))).collect()
     }
@@ -81,6 +84,24 @@ impl Recovery<'_> {
             }
             Ok(all)
         })
+    }
+}
+
+impl CaseSearch {
+    /// The period, without the weeks at either end whose counts have no match. A rare filter would read all their cases.
+    fn narrowed(&self, db: &mut Db) -> steadycat_store::Result<Range<Time>> {
+        if self.kind.is_none() && self.standing.is_none() {
+            return Ok(self.opened.clone());
+        }
+        let matches = |label: &str| {
+            let (kind, standing) = label.split_once('/').unwrap_or_default();
+            let is_wanted = |wanted| wanted == standing || (wanted == "open" && is_open_standing(standing));
+            self.kind.is_none_or(|wanted| <&str>::from(wanted) == kind) && self.standing.is_none_or(is_wanted)
+        };
+        let points = db.points(&Series::Cases(self.environment).to_string(), 1..i64::MAX, 1)?;
+        let weeks = points.iter().filter(|point| point.count > 0 && matches(&point.label)).map(|point| point.slot + 1);
+        let (first, last) = weeks.minmax().into_option().unwrap_or_default();
+        Ok(week_start(first).max(self.opened.start)..week_start(last + 1).min(self.opened.end))
     }
 }
 

@@ -10,11 +10,18 @@ pub(crate) fn usual_price(db: &mut Db, product: &str) -> Result<i64> {
     Ok(db.cursor(&name(product))?)
 }
 
+/// A renewal outranks a first payment, which may be prorated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Price {
+    pub is_of_renewal: bool,
+    pub usd_micros: i64,
+}
+
 /// Returns whether it is the product's first.
-pub(crate) fn note_price(db: &mut Db, product: &str, usd_micros: i64) -> Result<bool> {
+pub(crate) fn note_price(db: &mut Db, product: &str, price: Price) -> Result<bool> {
     let before = usual_price(db, product)?;
-    if before != usd_micros {
-        db.set_cursor(&name(product), usd_micros)?;
+    if before == 0 || (price.is_of_renewal && before != price.usd_micros) {
+        db.set_cursor(&name(product), price.usd_micros)?;
     }
     Ok(before == 0)
 }

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use itertools::Itertools;
-use steadycat_core::{Drift, DriftKind, Environment, Fact, FactKind, PeriodKind, Time};
+use steadycat_core::{Change, Drift, DriftKind, Environment, Fact, FactKind, PeriodKind, Time};
 use steadycat_store::{Compressed, Db, Lock, OutcomeRow, Page, Seq};
 
 use crate::recovery::Attributes;
 use crate::storage::hashes::short_hash;
 use crate::storage::log::{INDEXED, LoggedFact, applied_after, applied_through, indexed_through};
-use crate::storage::prices::note_price;
+use crate::storage::prices::{Price, note_price};
 use crate::storage::series::{BLOCK, type_label};
 use crate::storage::{json, queue};
 use crate::{Counts, LATENCY_BOUNDS_MS, Outcome, Result, Resulting, Series, Source, Upkeep};
@@ -29,7 +29,7 @@ struct Entries {
     counts: Counts,
     transactions: BTreeMap<i64, Seq>,
     attributes: Attributes,
-    prices: BTreeMap<String, i64>,
+    prices: BTreeMap<String, Price>,
 }
 
 impl Upkeep<'_> {
@@ -79,7 +79,7 @@ fn next_entries(db: &mut Db) -> Result<Entries> {
             entries.counts.count(Series::Drift, logged.received_at, "");
         }
     }
-    let prices: BTreeMap<_, _> = facts.iter().filter_map(|logged| full_price(&logged.fact)).collect();
+    let prices = facts.iter().filter_map(|logged| full_price(&logged.fact)).into_grouping_map().max();
     entries.prices = prices.into_iter().map(|(product, price)| (product.clone(), price)).collect();
     for LoggedFact { seq, fact, .. } in &facts {
         if let (Some(user), Some(Ok(body))) = (fact.users.first(), bodies.get(seq).map(Compressed::decompress)) {
@@ -90,11 +90,12 @@ fn next_entries(db: &mut Db) -> Result<Entries> {
 }
 
 /// The product and its price, if the fact is the payment of an ordinary period.
-fn full_price(fact: &Fact) -> Option<(&String, i64)> {
+fn full_price(fact: &Fact) -> Option<(&String, Price)> {
     let FactKind::Purchase(event) = &fact.kind else { return None };
     let is_ordinary =
         event.change.opens_period() && event.terms.kind == PeriodKind::Normal && event.terms.end.is_some();
-    event.terms.product.as_ref().zip(event.price_usd_micros.filter(|&price| price > 0 && is_ordinary))
+    let usd_micros = event.price_usd_micros.filter(|&price| price > 0 && is_ordinary)?;
+    Some((event.terms.product.as_ref()?, Price { is_of_renewal: event.change == Change::Renewed, usd_micros }))
 }
 
 /// Logins and spends send no webhook, and a first sweep finds customers from before the first one.
