@@ -74,7 +74,7 @@ const REQUESTS: &[(&str, &str, &str)] = &[
     ("GET /v1/audit", "", "{user}"),
     ("POST /v1/endpoints/app/replay", "", ""),
     ("GET /v1/templates", "", "subject"),
-    ("GET /v1/templates/cancelled.at_risk/email", "", "Unsubscribe"),
+    ("GET /v1/templates/cancelled.at_risk/email", "", "subscription"),
     ("GET /v1/recovery", "", "cancelled"),
     ("GET /v1/recovery/funnel", "", "cancelled"),
     ("POST /v1/recovery/pause", "", ""),

@@ -13,8 +13,7 @@ row! {
 }
 
 /// Each takes the old alias and the new.
-const RENAMES: [&str; 5] = [
-    "UPDATE steadycat.suppressions SET alias = $2 WHERE alias = $1",
+const RENAMES: [&str; 4] = [
     "UPDATE steadycat.cases SET alias = $2 WHERE alias = $1",
     "UPDATE steadycat.withheld SET alias = $2 WHERE alias = $1",
     "UPDATE steadycat.erasures SET alias = $2 WHERE alias = $1",
@@ -67,6 +66,7 @@ impl Db {
 
     pub fn delete_contacts<'a>(&mut self, aliases: impl IntoIterator<Item = &'a str>) -> Result<()> {
         let aliases: Vec<_> = aliases.into_iter().collect();
+        self.delete_keys("UPDATE steadycat.suppressions SET alias = NULL WHERE alias {keys}", aliases.iter().copied())?;
         self.delete_keys("DELETE FROM steadycat.emails WHERE alias {keys}", aliases.iter().copied())?;
         self.delete_keys("DELETE FROM steadycat.contacts WHERE alias {keys}", aliases)
     }

@@ -27,11 +27,22 @@ impl Db {
         )
     }
 
-    /// A key that is suppressed already keeps its first reason.
+    /// A key that is suppressed already keeps its first reason, unless the new one is the person's own wish.
     pub fn suppress(&mut self, rows: &[SuppressionRow]) -> Result<()> {
         self.insert(
-            "INSERT INTO steadycat.suppressions (key, reason, at, alias) {rows} ON CONFLICT DO NOTHING",
+            "INSERT INTO steadycat.suppressions (key, reason, at, alias) {rows} ON CONFLICT (key)
+             DO UPDATE SET reason = excluded.reason, at = excluded.at, alias = excluded.alias
+             WHERE excluded.reason IN ('complaint', 'unsubscribed') AND suppressions.reason NOT IN ('complaint', 'unsubscribed')",
             rows.iter().map(|s| values![&s.key, &s.reason, s.at, &s.alias]),
+        )
+    }
+
+    /// The keys that were suppressed for the same customer at the same moment, as by one unsubscribe.
+    pub fn suppressed_with(&mut self, key: &str) -> Result<Vec<String>> {
+        self.query(
+            "SELECT other.key FROM steadycat.suppressions one JOIN steadycat.suppressions other USING (alias, at, reason)
+             WHERE one.key = $1",
+            &values![key],
         )
     }
 

@@ -119,10 +119,9 @@ struct ResendBounce {
 impl ResendEvent {
     fn meaning(self) -> (Option<Harm>, Vec<String>) {
         let is_permanent = self.data.bounce.and_then(|it| it.r#type).is_none_or(|kind| kind == "Permanent");
-        // With several recipients it does not say which. Our own mail has one.
-        let harm = match (self.r#type.as_str(), self.data.to.len()) {
-            ("email.bounced", 1) if is_permanent => Some(Harm::Bounce),
-            ("email.complained", 1) => Some(Harm::Complaint),
+        let harm = match self.r#type.as_str() {
+            "email.bounced" if is_permanent => Some(Harm::Bounce),
+            "email.complained" => Some(Harm::Complaint),
             _ => None,
         };
         (harm, self.data.to)

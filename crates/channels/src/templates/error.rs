@@ -20,6 +20,8 @@ pub enum TemplateError {
     Empty { file: String },
     #[error("`{tag}` is not a language tag, such as pt-BR")]
     NotALocale { tag: String },
+    #[error("there is no variable `{name}`")]
+    UnknownVariable { name: String },
     #[error("the wording {0}")]
     Wording(&'static str),
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use steadycat_core::Wording;
+use steadycat_core::{Store, Wording};
 
 use super::files::{self, BODY, BUTTON, MESSAGE, SUBJECT, TITLE};
 use super::{TemplateContext, TemplateError, Templates};
@@ -32,7 +32,12 @@ impl Templates {
             let Some(source) = source else { continue };
             check_source(source)?;
             let words = self.environment.template_from_named_str(field, source)?;
-            for sample in TemplateContext::samples(None) {
+            let known = TemplateContext::sample().variables(&self.language);
+            let is_unknown = |name: &String| known.get_attr(name).is_ok_and(|value| value.is_undefined());
+            if let Some(name) = words.undeclared_variables(false).into_iter().find(is_unknown) {
+                return Err(TemplateError::UnknownVariable { name });
+            }
+            for sample in samples() {
                 if super::required(&words, &sample.variables(&self.language))?.len() > MAX_RENDERED_BYTES {
                     return Err(TemplateError::Wording("comes out too long"));
                 }
@@ -40,6 +45,16 @@ impl Templates {
         }
         Ok(())
     }
+}
+
+/// Each combination of facts at one store, and the two extremes at the others.
+fn samples() -> Vec<TemplateContext> {
+    let mut samples = TemplateContext::samples(None);
+    let extremes = [samples[0].clone(), samples[samples.len() - 1].clone()];
+    for store in Store::known() {
+        samples.extend(extremes.clone().map(|sample| TemplateContext { store: store.as_str().into(), ..sample }));
+    }
+    samples
 }
 
 fn check_source(source: &str) -> Result<(), TemplateError> {

@@ -31,7 +31,7 @@ impl Queries<'_> {
     pub fn explain(&self, user: &UserId) -> Result<Option<Explanation>> {
         self.inspect(|state| {
             let Some(id) = state.find(user)? else { return Ok(None) };
-            let cases = CustomerCases::of(state, id)?.cases;
+            let cases = CustomerCases::of(state, id)?.into_told(state.db)?;
             let (production, sandbox) =
                 (view(state, id, Environment::Production)?, view(state, id, Environment::Sandbox)?);
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
-use steadycat_core::{Arm, Case, CaseStatus, Environment, Identity, Stage, Time, UserId, cases};
+use steadycat_core::{Arm, Case, CaseStatus, Channel, Environment, Identity, Stage, Step, Time, UserId, cases};
 use steadycat_store::{CaseRow, CustomerId, Db, MessageRow, Seq};
 
 use super::{CLOSED_NOTICE, CaseRecord, Message, NextMessage};
@@ -15,7 +15,7 @@ use crate::settings::Settings;
 use crate::storage::json;
 use crate::storage::log::LoggedFact;
 use crate::storage::prices::usual_price;
-use crate::{Error, Result, Source};
+use crate::{Error, Result, Source, Suppressible, SuppressionKey};
 
 pub(crate) struct CustomerCases {
     pub id: CustomerId,
@@ -134,16 +134,41 @@ impl CustomerCases {
             let arm = self.stored.get(&id).map_or_else(|| Ok(self.assign(&case, hash)), |row| json::parse(&row.arm))?;
             let messages =
                 messages.remove(id.as_str()).into_iter().flatten().sorted_by_key(|message| message.at).collect_vec();
-            let next = self.next_message(&case, arm, &messages);
-            self.cases.push(CaseRecord { id, case, arm, messages, next });
+            self.cases.push(CaseRecord { id, case, arm, messages, next: None });
         }
         Ok(())
     }
 
-    fn next_message(&self, case: &Case, arm: Arm, messages: &[Message]) -> Option<NextMessage> {
+    /// Their cases, each with the message that is to come next.
+    pub fn into_told(mut self, db: &mut Db) -> Result<Vec<CaseRecord>> {
+        let mut cases = std::mem::take(&mut self.cases);
+        if cases.iter().any(|record| record.case.is_open()) {
+            let contact = self.contact(db)?;
+            let address = contact.email.as_ref().map(|address| address.to_lowercase());
+            let [as_customer, by_email] =
+                [self.suppression_keys(), Vec::from_iter(address.as_deref().map(|it| Suppressible::Email(it).key()))]
+                    .map(|keys| db.suppressions(keys.iter().map(|key| key.0.as_str())).map(|rows| !rows.is_empty()));
+            let (as_customer, by_email, policy) = (as_customer?, by_email?, &self.settings.config.recovery.policy);
+            let refuses_win_back = !contact.marketing_consent.unwrap_or(!policy.win_back_needs_consent);
+            let is_barred = |step: &Step| {
+                let is_unwanted = as_customer || (refuses_win_back && step.stage == Some(Stage::Lapsed));
+                (step.channel.interrupts() && is_unwanted) || (step.channel == Channel::Email && by_email)
+            };
+            cases.iter_mut().for_each(|record| record.next = self.next_message(record, is_barred));
+        }
+        Ok(cases)
+    }
+
+    pub(super) fn suppression_keys(&self) -> Vec<SuppressionKey> {
+        self.identity.aliases().iter().map(|alias| Suppressible::Customer(alias).key()).collect()
+    }
+
+    fn next_message(&self, record: &CaseRecord, is_barred: impl Fn(&Step) -> bool) -> Option<NextMessage> {
+        let CaseRecord { case, arm, messages, .. } = record;
         let gets_messages = case.is_open() && matches!(arm, Arm::Treated | Arm::DryRun);
         let campaign = self.settings.config.recovery.campaigns.get(&case.kind).filter(|_| gets_messages)?;
-        let (step, due_at) = campaign.next_step(case, |name| messages.iter().all(|message| message.step != name))?;
+        let is_ahead = |name: &str, step: &Step| !is_barred(step) && messages.iter().all(|it| it.step != name);
+        let (step, due_at) = campaign.next_step(case, is_ahead)?;
         let stage = if case.access_ends.is_some_and(|end| end <= due_at) { Stage::Lapsed } else { case.stage };
         Some(NextMessage { channel: step.channel, template: step.template(case.kind, stage), due_at })
     }

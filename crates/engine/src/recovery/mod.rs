@@ -80,6 +80,10 @@ impl Message {
         self.channel == Channel::InApp && matches!(self.status, MessageStatus::Sent | MessageStatus::Dismissed)
     }
 
+    fn skip(&mut self, reason: &str, now: Time) {
+        (self.status, self.reason, self.at) = (MessageStatus::Skipped, Some(reason.into()), now);
+    }
+
     fn of(row: MessageRow) -> Result<Self> {
         Ok(Self {
             step: row.step,
@@ -137,8 +141,9 @@ impl Recovery<'_> {
 
     /// Oldest first. An unknown customer has none.
     pub fn cases(&self, user: &UserId, environment: Environment) -> Result<Vec<CaseRecord>> {
-        let theirs = self.inspect(|state| CustomerCases::of_user(state, user))?;
-        let cases = theirs.into_iter().flat_map(|theirs| theirs.cases);
+        let told =
+            self.inspect(|state| CustomerCases::of_user(state, user)?.map(|it| it.into_told(state.db)).transpose())?;
+        let cases = told.into_iter().flatten();
         Ok(cases.filter(|record| record.case.purchase.environment == environment).collect())
     }
 

@@ -17,7 +17,7 @@ use crate::records::WorkingSet;
 use crate::storage::log::{LoggedFact, applied_through, awaiting_retry};
 use crate::storage::restores::restored_at;
 use crate::storage::{key_values, queue};
-use crate::{Config, Error, Recovery, Result, Suppressible};
+use crate::{Config, Error, Recovery, Result};
 
 /// Few enough that a review never keeps events from being applied for long.
 const CUSTOMERS_AT_ONCE: usize = 128;
@@ -166,9 +166,12 @@ impl Review<'_> {
     fn open_case(&mut self, theirs: &mut CustomerCases, record: &mut CaseRecord) -> Result<()> {
         let settings = self.state.settings.clone();
         let recovery = &settings.config.recovery;
-        let Some(campaign) = recovery.campaigns.get(&record.case.kind).filter(|_| record.arm != Arm::Unassigned) else {
-            return Ok(());
-        };
+        let campaign = recovery.campaigns.get(&record.case.kind);
+        let is_removed = |name: &str| name != CLOSED_NOTICE && campaign.is_none_or(|it| it.step(name).is_none());
+        for message in record.messages.iter_mut().filter(|it| !it.status.is_settled() && is_removed(&it.step)) {
+            message.skip("step_removed", self.state.now);
+        }
+        let Some(campaign) = campaign.filter(|_| record.arm != Arm::Unassigned) else { return Ok(()) };
         let is_settled =
             |name: &str| record.messages.iter().any(|message| message.step == name && message.status.is_settled());
         let history = |name: &str| {
@@ -206,7 +209,7 @@ impl Review<'_> {
         for message in
             record.messages.iter_mut().filter(|message| !message.status.is_settled() && message.step != CLOSED_NOTICE)
         {
-            (message.status, message.reason, message.at) = (MessageStatus::Skipped, Some("case_over".into()), now);
+            message.skip("case_over", now);
         }
         let noticed =
             record.messages.iter().any(|message| message.step == CLOSED_NOTICE && message.status.is_settled());
@@ -253,8 +256,7 @@ impl Review<'_> {
             (&settings.config.recovery.policy, self.reach.recipient(step.channel, environment, &contact));
         let mut interruption = None;
         if step.channel.interrupts() {
-            let mut keys =
-                theirs.identity.aliases().iter().map(|alias| Suppressible::Customer(alias).key()).collect_vec();
+            let mut keys = theirs.suppression_keys();
             keys.extend(recipient.as_ref().ok().and_then(Recipient::suppression_key));
             interruption = Some(Interruption {
                 suppression: self
@@ -270,7 +272,7 @@ impl Review<'_> {
             });
         }
         let process_has_step = if settings.latest.edited.contains(&case.kind) {
-            !self.own.local.without_file || (step.channel == Channel::InApp && step.template.is_none())
+            self.reach.is_set_up_for(step) && (step.channel == Channel::InApp || !self.own.local.without_file)
         } else {
             let own_step = self.own.recovery.campaigns.get(&case.kind).and_then(|campaign| campaign.step(name));
             own_step.is_some_and(|own| own.template == step.template)

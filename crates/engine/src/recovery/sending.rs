@@ -22,6 +22,11 @@ pub trait Reach {
     /// The subject or title that the message would have. The error is why it is not fit to send.
     fn subject(&self, draft: &Draft) -> Result<String, &'static str>;
 
+    /// Whether this process has the channel, the template and the settings that the step needs.
+    fn is_set_up_for(&self, _: &Step) -> bool {
+        true
+    }
+
     /// Whether it can take no more sends for now.
     fn is_busy(&self, _: Channel) -> bool {
         false

@@ -52,6 +52,14 @@ impl Recovery<'_> {
         Ok(self.database.write(Lock::State, |db| db.unsuppress(keys.iter().map(|key| key.0.as_str()).unique()))?)
     }
 
+    /// Also lifts what was suppressed together with it.
+    pub fn lift_entry(&self, key: &SuppressionKey) -> Result<()> {
+        Ok(self.database.write(Lock::State, |db| {
+            let together = db.suppressed_with(&key.0)?;
+            db.unsuppress(together.iter().chain([&key.0]).map(String::as_str).unique())
+        })?)
+    }
+
     /// Newest first, from just before this time and key.
     pub fn suppressions(&self, before: Option<(Time, &str)>, limit: usize) -> Result<Vec<Suppression>> {
         let before = before.map_or((i64::MAX, ""), |(at, key)| (at.millis(), key));
@@ -106,7 +114,8 @@ impl Recovery<'_> {
     }
 }
 
-/// The alias is kept only if a customer has it, since no erasure would find it otherwise.
+/// The alias is kept only if a customer has it, since no erasure would find it otherwise. A pseudonym beside the
+/// hash of an address would lead from that address to an erased customer.
 pub(super) fn suppress(
     db: &mut Db,
     keys: &[SuppressionKey],
@@ -115,6 +124,7 @@ pub(super) fn suppress(
     at: Time,
 ) -> Result<()> {
     let alias = db.customer_ids(alias)?.pop().map(|(alias, _)| alias);
+    let alias = alias.filter(|alias| UserId::new(alias).is_some_and(|user| !user.is_pseudonym()));
     let row = |key: &SuppressionKey| SuppressionRow {
         key: key.0.clone(),
         reason: reason.into(),

@@ -89,12 +89,14 @@ fn next_entries(db: &mut Db) -> Result<Entries> {
     Ok(entries)
 }
 
-/// The product and its price, if the fact is the payment of an ordinary period.
+/// The product and its price, if the fact is a real payment for an ordinary period.
 fn full_price(fact: &Fact) -> Option<(&String, Price)> {
     let FactKind::Purchase(event) = &fact.kind else { return None };
     let is_ordinary =
         event.change.opens_period() && event.terms.kind == PeriodKind::Normal && event.terms.end.is_some();
-    let usd_micros = event.price_usd_micros.filter(|&price| price > 0 && is_ordinary)?;
+    let usd_micros = event
+        .price_usd_micros
+        .filter(|&price| price > 0 && is_ordinary && event.key.environment == Environment::Production)?;
     Some((event.terms.product.as_ref()?, Price { is_of_renewal: event.change == Change::Renewed, usd_micros }))
 }
 

@@ -180,7 +180,7 @@ impl Operator {
     /// A page takes the same parameters as the routes behind it.
     pub(super) fn query<T: DeserializeOwned>(&self) -> Result<Query<T>, Problem> {
         let parsed = serde_urlencoded::from_str(self.uri.query().unwrap_or_default());
-        parsed.map(Query).map_err(|error| ProblemKind::InvalidParameter.because(error))
+        parsed.map(Query).map_err(|_| ProblemKind::InvalidParameter.into())
     }
 
     fn paging(&self) -> Result<Paging, Problem> {

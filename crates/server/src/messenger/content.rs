@@ -64,7 +64,7 @@ impl Voice {
     }
 
     /// A made-up customer under the real settings.
-    pub fn sample(&self, Example { kind, stage, store, locale }: &Example) -> TemplateContext {
+    pub(super) fn sample(&self, Example { kind, stage, store, locale }: &Example) -> TemplateContext {
         let (product, name) = self.products.first_key_value().unzip();
         let values =
             ["sample-user", "alex@example.com", product.map_or("", String::as_str), locale.as_deref().unwrap_or("")];

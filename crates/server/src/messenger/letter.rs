@@ -6,6 +6,7 @@ use steadycat_engine::Draft;
 use url::Url;
 
 use super::steps::needs_link;
+use super::unsubscribe::unsubscribe_page;
 use super::{Example, Messenger};
 
 pub struct Letter {
@@ -28,7 +29,13 @@ impl Messenger {
 
     /// For a preview or a test.
     pub fn write_example(&self, step: &Step, example: &Example) -> Result<Letter, TemplateError> {
-        self.render(&step.template(example.kind, example.stage), step, self.voice.sample(example))
+        self.render(&step.template(example.kind, example.stage), step, self.sample(example))
+    }
+
+    /// Its unsubscribe link leads to the page for links that are not valid.
+    pub fn sample(&self, example: &Example) -> TemplateContext {
+        let unsubscribe_url = self.public_url.as_ref().and_then(|base| unsubscribe_page(base, "sample"));
+        TemplateContext { unsubscribe_url, ..self.voice.sample(example) }
     }
 
     fn render(&self, name: &str, step: &Step, context: TemplateContext) -> Result<Letter, TemplateError> {

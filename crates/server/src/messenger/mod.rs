@@ -10,7 +10,7 @@ use steadycat_channels::{
     Apns, ApnsToken, Email, EmailAddress, Fcm, FcmToken, FeedbackSource, Mailer, Push, SendResult, Slack, Templates,
     UnsubscribeKey, WebhookEndpoint,
 };
-use steadycat_core::{Audience, Channel, Environment, Time};
+use steadycat_core::{Audience, Channel, Environment, Step, Time};
 use steadycat_engine::{Contact, Dispatch, Draft, Reach, Recipient};
 use url::Url;
 
@@ -153,6 +153,10 @@ impl Reach for Messenger {
                     .ok_or("no_push_token")
             }
         }
+    }
+
+    fn is_set_up_for(&self, step: &Step) -> bool {
+        self.has(step.channel) && self.check_settings_for(step).is_ok()
     }
 
     fn subject(&self, draft: &Draft) -> Result<String, &'static str> {

@@ -13,6 +13,11 @@ const WEB_STORES: [&str; 3] = ["stripe", "rc_billing", "paddle"];
 impl Messenger {
     /// The error is what is wrong with it. A channel that is not set up is no fault here.
     pub fn check_step(&self, step: &Step) -> Result<(), String> {
+        self.check_settings_for(step)?;
+        self.templates.check_wording(&step.wording).map_err(|error| error.to_string())
+    }
+
+    pub(super) fn check_settings_for(&self, step: &Step) -> Result<(), String> {
         let (channel, templates) = (step.channel, &self.templates);
         let is_email = channel == Channel::Email;
         let has_parts = |name: &String| if is_email { templates.has_email(name) } else { templates.has_notice(name) };
@@ -21,17 +26,19 @@ impl Messenger {
             None if is_email && self.mailer.is_some() && self.public_url.is_none() => {
                 Err("email needs public_url (STEADYCAT_PUBLIC_URL), for its unsubscribe link".into())
             }
-            None => templates.check_wording(&step.wording).map_err(|error| error.to_string()),
+            None => Ok(()),
         }
     }
 
-    /// One line for each step that will be skipped, because its channel is not set up.
+    /// One line for each step that will be skipped, because the settings lack something that it needs.
     pub fn idle_steps(&self, campaigns: &BTreeMap<CaseKind, Campaign>) -> Vec<String> {
-        let idle = steps(campaigns).map(|(kind, step)| (kind, step.channel)).filter(|&(_, it)| !self.has(it));
-        idle.map(|(kind, channel)| {
-            format!("A step of campaigns.{kind} will be skipped, because {channel} is not set up.")
-        })
-        .collect()
+        let cause = |step: &Step| match self.has(step.channel) {
+            true => self.check_settings_for(step).err(),
+            false => Some(format!("{} is not set up", step.channel)),
+        };
+        let line =
+            |(kind, step)| Some(format!("A step of campaigns.{kind} will be skipped, because {}.", cause(step)?));
+        steps(campaigns).filter_map(line).collect()
     }
 
     /// What some customers would miss, or get in another language than their own.

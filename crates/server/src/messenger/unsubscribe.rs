@@ -35,6 +35,10 @@ impl Unsubscription {
 
     pub fn url(&self, base: &Url, key: &UnsubscribeKey) -> Option<Url> {
         let token = key.sign(self.keys.iter().map(|key| &key.0).chain(&self.case_id).join(" ").as_bytes());
-        format!("{}/unsubscribe/{token}", base.as_str().trim_end_matches('/')).parse().ok()
+        unsubscribe_page(base, &token)
     }
+}
+
+pub(super) fn unsubscribe_page(base: &Url, token: &str) -> Option<Url> {
+    format!("{}/unsubscribe/{token}", base.as_str().trim_end_matches('/')).parse().ok()
 }

@@ -28,9 +28,9 @@ const EMAIL_POLICY: &str =
     responses((status = OK, body = List<TemplateBody>, description = "Every template")),
 )]
 pub(crate) async fn list_templates(Growth(app): Growth, Query(reader): Query<Reader>) -> Json<List<TemplateBody>> {
-    let Messenger { templates, voice, .. } = &*app.messenger;
+    let templates = &app.messenger.templates;
     let preview = |name: &str| {
-        let sample = voice.sample(&reader.example(name));
+        let sample = app.messenger.sample(&reader.example(name));
         let (title, body) = templates.notice(name, &sample).ok().map(|it| (it.title, it.body)).unzip();
         let subject = templates.email(name, &sample).ok().map(|it| it.subject);
         TemplateBody { name: name.into(), subject, title, body, action_url: sample.action_url.map(Into::into) }
@@ -49,7 +49,7 @@ pub(crate) async fn preview_email(
     Path(name): Path<String>,
     Query(reader): Query<Reader>,
 ) -> Result<Response, Problem> {
-    let email = app.messenger.templates.email(&name, &app.messenger.voice.sample(&reader.example(&name)));
+    let email = app.messenger.templates.email(&name, &app.messenger.sample(&reader.example(&name)));
     Ok(email_page(email.map_err(|_| ProblemKind::UnknownTemplate)?.html))
 }
 
@@ -105,6 +105,11 @@ pub(crate) async fn test_step(
         Channel::InApp | Channel::Webhook => Err("Only an email or a push can be sent as a test."),
     };
     let recipient = recipient.map_err(|cause| ProblemKind::InvalidBody.because(cause))?;
+    if let Recipient::Email { normalized, .. } = recipient.clone()
+        && !app.query(move |engine| engine.recovery().suppressions_of(Some(&normalized), None)).await?.is_empty()
+    {
+        return Err(ProblemKind::NotSent.because("The test was not sent, because that address is suppressed."));
+    }
     let (letter, id) = (trial.write(&name, messenger)?, format!("test_{}", hex::encode(rand::random::<[u8; 12]>())));
     let result = messenger.send_to(&recipient, &id, &letter, app.engine.now()).await;
     match result.map_or_else(Some, |result| result.cause().map(String::from)) {

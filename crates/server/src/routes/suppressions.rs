@@ -46,7 +46,7 @@ pub(crate) async fn list_suppressions(
 fn parse_cursor(cursor: &str) -> Result<(Time, String), Problem> {
     let parts = cursor.split_once('.').filter(|(_, key)| is_key(key));
     let parsed = parts.and_then(|(at, key)| Some((Time::from_millis(at.parse().ok()?), key.to_owned())));
-    parsed.ok_or_else(|| ProblemKind::InvalidParameter.because("`after` must be the `next` of a page"))
+    parsed.ok_or_else(|| ProblemKind::InvalidParameter.because("The list has no such page."))
 }
 
 fn is_key(text: &str) -> bool {
@@ -79,8 +79,8 @@ pub(crate) async fn lift_suppression(Api(app): Api, body: Body) -> Result<Status
     let body: SuppressionBody = read_json(body).await?;
     let named = Named::by(&body)?;
     let by_id = body.id.filter(|id| is_key(id)).map(SuppressionKey);
-    let mut keys = named.subjects().into_iter().map(Suppressible::key).chain(by_id).collect_vec();
-    if keys.is_empty() {
+    let mut keys = named.subjects().into_iter().map(Suppressible::key).collect_vec();
+    if keys.is_empty() && by_id.is_none() {
         return Err(nothing_named());
     }
     let lift = move |engine: &Engine| {
@@ -88,6 +88,7 @@ pub(crate) async fn lift_suppression(Api(app): Api, body: Body) -> Result<Status
             named.user.map(|user| engine.queries().customer(&user, Default::default())).transpose()?.flatten();
         let aliases = customer.iter().flat_map(|view| view.customer.identity.aliases());
         keys.extend(aliases.map(|alias| Suppressible::Customer(alias).key()));
+        by_id.iter().try_for_each(|key| engine.recovery().lift_entry(key))?;
         engine.recovery().unsuppress(&keys)
     };
     app.update(lift).await.map(|()| StatusCode::NO_CONTENT)
@@ -197,7 +198,7 @@ pub(crate) struct SuppressionBody {
     push_token: Option<String>,
     /// Any alias.
     customer: Option<String>,
-    /// To lift one by its `id` in the list.
+    /// To lift one by its `id` in the list, with any other that was made together with it.
     id: Option<String>,
     #[schema(inline)]
     reason: Option<SuppressionReason>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use steadycat_core::{Channel, Environment, SendResult, UserId};
+use steadycat_core::{Channel, Environment, SendResult, Step, UserId};
 use steadycat_engine::{Contact, Dispatch, Draft, Reach, Recipient, Result, Reviewed};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -53,6 +53,10 @@ impl Reach for Courier {
 
     fn subject(&self, draft: &Draft) -> Result<String, &'static str> {
         self.app.messenger.subject(draft)
+    }
+
+    fn is_set_up_for(&self, step: &Step) -> bool {
+        self.app.messenger.is_set_up_for(step)
     }
 
     fn is_busy(&self, channel: Channel) -> bool {

@@ -93,7 +93,9 @@ async fn a_faulty_edit_is_refused_with_its_cause_and_a_draft_can_be_tested() {
         ("subject", "Hi {{ customer_name }}", "can be absent"),
         ("text", "{% if not has_access %}{{ nmae }}{% endif %} Hi", "nmae"),
         ("text", "{%- for x in range(9999) %}x{% endfor %}", "no tags but"),
-        ("text", "{{ 'x' * 30000 }}", "too long"),
+        ("text", "a{% if store_id == 'stripe' %}{{ 'x' * 30000 }}{% endif %}", "too long"),
+        ("text", "Hi{% if store_id == 'play_store' %} {{ product }}{% endif %}", "can be absent"),
+        ("text", "{{ range(9)|length }}", "no variable `range`"),
         ("button", &"x".repeat(4001), "longer than 4,000"),
     ] {
         let mut step = email("1h", "Fine");
@@ -106,6 +108,33 @@ async fn a_faulty_edit_is_refused_with_its_cause_and_a_draft_can_be_tested() {
     shop.post(&format!("{BILLING}/test"), json!({"step": email("1h", "<Draft>"), "to": "me@example.com"})).await;
     let [mail] = &smtp.received.all()[..] else { panic!() };
     assert!(mail.subject == "<Draft>" && mail.html.as_ref().unwrap().contains("&lt;Draft&gt;"));
+    assert!(mail.text.contains("https://pay.example/unsubscribe/sample"));
+    shop.post("/v1/suppressions", json!({"email": "me@example.com"})).await;
+    let again = json!({"step": email("1h", "Again"), "to": "me@example.com"});
+    assert_eq!(shop.call(Method::POST, &format!("{BILLING}/test"), Some(again)).await.0, 422);
     assert_eq!(shop.get("/v1/campaigns").await["items"][0]["version"], 0);
+    shop.stop().await;
+}
+
+#[tokio::test]
+async fn a_step_waits_for_a_server_that_has_its_channel_and_no_longer_once_it_is_removed() {
+    let database = TestDatabase::sqlite();
+    let (mut shop, smtp) = (Shop::new(&database).await, SmtpStandIn::start().await);
+    shop.start(&mail_settings(&smtp.url(), "")).await;
+    put(&shop, json!({"holdout": 0, "steps": [email("1h", "One"), email("2d", "Two")]})).await;
+    shop.stop().await;
+
+    shop.start("").await;
+    shop.deliver(&shop.fail_billing(&["A"], 7)).await;
+    shop.wait("1h").await;
+    assert_eq!(shop.steps("A").await, ["step.2.1 waiting awaiting_settings"]);
+    let next = async || shop.get("/v1/customers/A/cases").await["items"][0]["next"]["channel"].clone();
+    assert_eq!(next().await, "email");
+    shop.post("/v1/suppressions", json!({"email": "a@example.com"})).await;
+    assert_eq!(next().await, json!(null));
+
+    put(&shop, json!({"steps": []})).await;
+    shop.settle().await;
+    assert_eq!(shop.steps("A").await, ["step.2.1 skipped step_removed"]);
     shop.stop().await;
 }

@@ -114,7 +114,8 @@ async fn the_list_says_whose_suppression_it_is_until_they_are_erased(database: &
     shop.post("/v1/suppressions", json!({"email": "stranger@example.com"})).await;
     shop.wait("1h").await;
     let link = smtp.received.all()[0].header("list-unsubscribe").unwrap();
-    shop.call(Method::POST, &link.trim().trim_matches(['<', '>']).replace("https://pay.example", ""), None).await;
+    let link = link.trim().trim_matches(['<', '>']).replace("https://pay.example", "");
+    shop.call(Method::POST, &link, None).await;
 
     let first = shop.get("/v1/suppressions?limit=2").await;
     let rest = shop.get(&format!("/v1/suppressions?after={}", first["next"].as_str().unwrap())).await["items"].take();
@@ -135,9 +136,15 @@ async fn the_list_says_whose_suppression_it_is_until_they_are_erased(database: &
     );
     assert_eq!(shop.get("/v1/suppressions?q=leaver").await["items"].as_array().unwrap().len(), 2);
 
-    shop.post("/v1/suppressions/lift", json!({"id": rest[0]["id"]})).await;
+    shop.post("/v1/suppressions", json!({"email": "stranger@example.com", "reason": "complaint"})).await;
+    assert_eq!(reason(&shop, "stranger@example.com").await, "complaint");
+    shop.post("/v1/suppressions/lift", json!({"id": first["items"][0]["id"]})).await;
+    assert_eq!(reason(&shop, "leaver").await, json!(null));
+
+    // Whether the link is followed before the erasure or after it, nothing leads from the address to the customer.
+    shop.post("/v1/suppressions", json!({"customer": "leaver", "reason": "unsubscribed"})).await;
     shop.call(Method::DELETE, "/v1/customers/leaver", None).await;
-    let left = shop.get("/v1/suppressions").await["items"].take();
-    assert!(left.as_array().unwrap().len() == 2 && !left.to_string().contains("leaver"), "{left}");
+    shop.call(Method::POST, &link, None).await;
+    assert_eq!(database.sql("SELECT count(*) - count(alias) FROM suppressions"), "3");
     shop.stop().await;
 }

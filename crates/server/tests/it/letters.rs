@@ -2,7 +2,7 @@
 
 use reqwest::Method;
 use serde_json::json;
-use steadycat_sandbox::{Action, Decline, Order, Store};
+use steadycat_sandbox::{Action, Decline, Environment, Order, Store};
 use steadycat_standins::{SmtpFault, SmtpStandIn};
 use steadycat_testkit::{TestDatabase, on_both_databases};
 
@@ -105,6 +105,10 @@ async fn a_failed_first_payment_puts_at_risk_what_others_pay() {
     shop.deliver(&shop.act("trial", Action::Purchase(Order { trial: true, ..Order::of("pro_annual") }))).await;
     shop.act("trial", Action::DeclineCard(Decline::default()));
     shop.wait("8d").await;
+    let test_purchase = Order { environment: Environment::Sandbox, ..Order::of("pro_annual") };
+    let mut test_purchase = shop.act("tester", Action::Purchase(test_purchase))[0].json();
+    test_purchase["event"]["price"] = 499.into();
+    shop.post("/webhooks/revenuecat", test_purchase).await;
     shop.deliver(&shop.act("payer", Action::purchase("pro_annual"))).await;
     shop.index().await;
 

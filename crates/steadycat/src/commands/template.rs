@@ -69,7 +69,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         }
         "The test message was accepted.\n".into()
     } else if args.html {
-        templates.email(name, &messenger.voice.sample(&example))?.html
+        templates.email(name, &messenger.sample(&example))?.html
     } else {
         let has_email = templates.has_email(name);
         let channels =
