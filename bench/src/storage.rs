@@ -33,7 +33,7 @@ pub async fn run(bench: &Bench) {
             let before = std::mem::replace(&mut size, database.bytes());
             // As autovacuum would, in the days between two sweeps. It lets the space of old rows be used again.
             if kind == Database::Postgres {
-                database.sql("VACUUM");
+                database.vacuum();
             }
             size.saturating_sub(before) / count as u64
         };

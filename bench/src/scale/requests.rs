@@ -25,11 +25,11 @@ const REQUESTS: &[(&str, &str, &str)] = &[
     ("POST /v1/customers/{user}/wallet/holds", r#"{"amounts":{"credits":5}}"#, r#""credits":45"#),
     ("POST /v1/customers/{user}/wallet/holds/{made}/settle", r#"{"amounts":{"credits":2}}"#, r#""credits":48"#),
     (
-        "POST /v1/customers/{user}/grants",
+        "POST /v1/customers/{user}/grants?environment=sandbox",
         r#"{"entitlement":"extra","expires_at":"2035-01-01T00:00:00Z","reason":"a test"}"#,
         "extra",
     ),
-    ("POST /v1/customers/{user}/grants/revoke", r#"{"entitlement":"extra","reason":"a test"}"#, ""),
+    ("POST /v1/customers/{user}/grants/revoke?environment=sandbox", r#"{"entitlement":"extra","reason":"a test"}"#, ""),
     ("GET /v1/customers/{user}/wallet/ledger", "", "reversal"),
     ("GET /v1/customers/{user}/cases", "", "cancelled"),
     ("GET /v1/customers/{user}/messages", "", "items"),

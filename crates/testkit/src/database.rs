@@ -69,6 +69,11 @@ impl TestDatabase {
         connection
     }
 
+    /// For PostgreSQL only.
+    pub fn vacuum(&self) {
+        psql(&self.url, "VACUUM");
+    }
+
     pub fn bytes(&self) -> u64 {
         let size = match self.is_sqlite() {
             true => "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
@@ -111,7 +116,8 @@ impl TestDatabase {
     /// Runs one statement behind the product's back. Rows come back as lines, with `|` between columns.
     pub fn sql(&self, sql: &str) -> String {
         let Some(path) = self.url.strip_prefix("sqlite://") else {
-            return psql(&self.url, &format!("SET search_path = steadycat; {sql}"));
+            // Behind a pooler, a second transaction may get another connection.
+            return psql(&self.url, &format!("BEGIN; SET LOCAL search_path = steadycat; {sql}; COMMIT"));
         };
         let connection = rusqlite::Connection::open(path).unwrap();
         let mut statement = connection.prepare(sql).unwrap();
