@@ -27,7 +27,7 @@ const REQUESTS: &[(&str, &str, &str)] = &[
     (
         "POST /v1/customers/{user}/grants?environment=sandbox",
         r#"{"entitlement":"extra","expires_at":"2035-01-01T00:00:00Z","reason":"a test"}"#,
-        "extra",
+        "promotional",
     ),
     ("POST /v1/customers/{user}/grants/revoke?environment=sandbox", r#"{"entitlement":"extra","reason":"a test"}"#, ""),
     ("GET /v1/customers/{user}/wallet/ledger", "", "reversal"),
@@ -71,7 +71,7 @@ const REQUESTS: &[(&str, &str, &str)] = &[
     ("GET /v1/overview?range=90d", "", "{"),
     ("GET /v1/alerts", "", "{"),
     ("GET /v1/reconciliation", "", "{"),
-    ("GET /v1/audit", "", "{user}"),
+    ("GET /v1/audit", "", "admin key"),
     ("POST /v1/endpoints/app/replay", "", ""),
     ("GET /v1/templates", "", "subject"),
     ("GET /v1/templates/cancelled.at_risk/email", "", "subscription"),
