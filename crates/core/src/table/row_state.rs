@@ -22,7 +22,7 @@ pub struct RowState {
     pub will_renew: bool,
     pub balance: i64,
     pub buyer: Buyer,
-    /// Where no purchase names the entitlement, a reason that says more than `no_purchase`.
+    /// For a comparison: what says more than `no_purchase`, and is no reason that access can have.
     pub closer_reason: Option<&'static str>,
 }
 
@@ -60,10 +60,10 @@ impl RowState {
         policy: &Policy,
         balance: i64,
     ) -> Self {
-        let Some(decision) = holdings[subject.environment as usize].entitlements.get(&subject.entitlement) else {
+        let held = &holdings[subject.environment as usize];
+        let Some(decision) = held.entitlements.get(&subject.entitlement) else {
             let buyer = buyer_without_decision(subject, customer, holdings, policy);
-            let closer_reason = closer_reason(subject, customer, &holdings[subject.environment as usize]);
-            return Self { buyer, closer_reason, ..Self::blank(subject, policy, balance) };
+            return Self { buyer, ..Self::blank(subject, policy, balance) }.explained(subject, customer, held);
         };
         let deciding = holdings.iter().flat_map(|it| &it.subscriptions).find(|it| it.key == decision.purchase);
         let standing = deciding.map(|subscription| &subscription.standing);
@@ -82,6 +82,21 @@ impl RowState {
     /// Of two customers who share a row, the greater decides it.
     pub fn strength(&self) -> impl Ord + use<> {
         (self.access.active, self.buyer, self.access.expires_at.unwrap_or(Time::MAX), self.balance)
+    }
+
+    /// Says why there is no access, where no purchase names the entitlement.
+    fn explained(mut self, subject: &TableSubject, customer: &Customer, held: &Holdings) -> Self {
+        // RevenueCat's API lists no entitlements for a subscription that has ended.
+        let nameless =
+            held.subscriptions.iter().rfind(|it| !it.access.active && it.standing.terms.entitlements.is_empty());
+        if held.entitlements.values().any(|decision| decision.access.active) {
+            self.closer_reason = Some("other_entitlement");
+        } else if let Some(ended) = nameless {
+            self.access.reason = ended.access.reason;
+        } else if has_given_away(subject, customer) {
+            self.closer_reason = Some("transferred");
+        }
+        self
     }
 }
 
@@ -103,16 +118,6 @@ fn buyer_without_decision(
         Buyer::Known
     } else {
         Buyer::Never
-    }
-}
-
-fn closer_reason(subject: &TableSubject, customer: &Customer, held: &Holdings) -> Option<&'static str> {
-    // RevenueCat's API lists no entitlements for a subscription that has ended.
-    let nameless = held.subscriptions.iter().rfind(|it| !it.access.active && it.standing.terms.entitlements.is_empty());
-    match nameless {
-        _ if held.entitlements.values().any(|decision| decision.access.active) => Some("other_entitlement"),
-        Some(ended) => Some(ended.access.reason.into()),
-        None => has_given_away(subject, customer).then_some("transferred"),
     }
 }
 
@@ -165,4 +170,33 @@ impl Observed {
         let periods = 1 + length.map_or(0, |length| earlier.div_duration_f64(length).round() as i64);
         Some(self.revenue_usd_micros? / periods)
     }
+}
+
+#[cfg(test)]
+#[test]
+fn an_ended_subscription_that_names_no_entitlement_gives_its_reason() {
+    use crate::{Ending, EventId, PeriodKind, PurchaseKey, Reason, Renewal, Standing, Subscription, Terms};
+
+    let (environment, end) = (Environment::Production, Time::from_millis(1000));
+    let terms = Terms {
+        start: Time::EPOCH,
+        end: Some(end),
+        grace_end: None,
+        product: None,
+        next_product: None,
+        entitlements: Vec::new(),
+        transaction: None,
+        kind: PeriodKind::Normal,
+        family_shared: false,
+    };
+    let (ended, decided_by) = (Some((Ending::Expired, end)), EventId::default());
+    let standing = Standing { terms, renewal: Renewal::Off, billing_issue: false, ended, decided_by };
+    let key = PurchaseKey { environment, store: Store::new("app_store"), original_transaction: "1".into() };
+    let subscription = Subscription { key, access: standing.access(end, std::time::Duration::ZERO), standing };
+    let holdings = [Holdings { subscriptions: vec![subscription], ..Holdings::default() }, Holdings::default()];
+
+    let subject = TableSubject { entitlement: "pro".into(), currency: None, environment };
+    let row = RowState::of(&subject, &Customer::default(), &holdings, &Policy::default(), 0);
+    assert_eq!(row.access, Access { active: false, expires_at: None, reason: Reason::Expired });
+    assert_eq!((row.buyer, row.closer_reason), (Buyer::Known, None));
 }
