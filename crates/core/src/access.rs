@@ -158,7 +158,7 @@ impl Holdings {
     /// When each subscription that is set to renew is due to.
     pub fn renewals(&self) -> impl Iterator<Item = Time> {
         let standings = self.subscriptions.iter().map(|subscription| &subscription.standing);
-        standings.filter(|it| it.will_renew() && !it.billing_issue).filter_map(|it| it.terms.end)
+        standings.filter(|it| it.will_renew()).filter_map(|it| it.terms.end)
     }
 
     fn within(

@@ -94,7 +94,7 @@ impl Holdings {
                 // Access without a stated end is held for a while from each read, which is no disagreement.
                 (Some(old), Some(new)) if !matches!(new.reason, Reason::GracePeriod | Reason::AwaitingRenewal) => {
                     let [old, new] = [old, new].map(|access| access.expires_at.unwrap_or(Time::MAX));
-                    (old.max(new).since(old.min(new)) > EXPIRY_TOLERANCE).then_some(DriftKind::WrongExpiry)?
+                    (old.distance(new) > EXPIRY_TOLERANCE).then_some(DriftKind::WrongExpiry)?
                 }
                 _ => return None,
             };

@@ -89,12 +89,7 @@ impl ReadBack {
 
     /// Reads a customer's purchases and attributes. Any failure is one, a 404 too: a message must then wait.
     pub async fn before_contact(&self, user: UserId) -> Result<()> {
-        let task = ReadTask {
-            user: user.clone(),
-            trigger: Trigger::Contact,
-            lists: Lists { subscriptions: true, one_time: true, ..Lists::NONE },
-            glance: None,
-        };
+        let task = ReadTask { user: user.clone(), trigger: Trigger::Contact, lists: Lists::PURCHASES, glance: None };
         let attributes = self.list::<Attribute>(Listing::Attributes { customer: user.as_str() }, Urgency::Event).await;
         let attributes = read::if_offered(attributes.map(Some))?.into_iter().flat_map(|listed| listed.items);
         let attributes: Vec<_> =

@@ -138,6 +138,11 @@ impl Credit {
         self.expires_at.is_some() || self.schedule.is_some()
     }
 
+    /// Whether any of it may roll over into a later credit.
+    pub(super) fn can_carry(&self) -> bool {
+        self.rollover > 0 || self.carry.is_some()
+    }
+
     /// The first, and each other that has begun by then.
     pub(super) fn cycles(&self, time: Time) -> impl Iterator<Item = Cycle> {
         let mut deduction = self.given_before + self.spent_before;

@@ -42,7 +42,7 @@ pub(super) fn split(credit: &mut Credit, key: &str, at: Time) -> Option<Credit> 
         let earlier = credit.follows.iter().filter(|_| is_first_cycle).cloned();
         rest.follows = std::iter::once(key.to_owned()).chain(earlier).collect();
         rest.follows_since = credit.follows_since.filter(|_| is_first_cycle).or(Some(cycle.start));
-        let can_carry = credit.rollover > 0 || credit.carry.is_some();
+        let can_carry = credit.can_carry();
         // An early renewal may change hands before the period that it renews has ended.
         let yet_to_come = credit.carry.take_if(|carry| carry.at > at);
         rest.carry = yet_to_come.or(can_carry.then(|| Carry { from: key.to_owned(), at, amount: 0 }));

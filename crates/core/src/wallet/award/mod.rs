@@ -169,13 +169,14 @@ fn link(credit: &mut Credit, code: &str, payments: &[Payment<'_>], shares: &[Sha
     let followed = replaced.iter().flat_map(|&earlier| lots[earlier].allowances(code));
     credit.follows = followed.map(|(key, _)| key.clone()).collect();
 
-    let can_carry = |credit: &Credit| credit.rollover > 0 || credit.carry.is_some();
     let previous = match payments[index].switch {
         Some(switch) => replaced.first().copied().filter(|&earlier| earlier == switch.from),
-        None if shares.iter().any(|it| it.credit.as_ref().is_some_and(can_carry)) => lineage::renewed(payments, index),
+        None if shares.iter().any(|it| it.credit.as_ref().is_some_and(Credit::can_carry)) => {
+            lineage::renewed(payments, index)
+        }
         None => None,
     };
-    let last = previous.and_then(|earlier| lots[earlier].allowances(code).last()).filter(|(_, it)| can_carry(it));
+    let last = previous.and_then(|earlier| lots[earlier].allowances(code).last()).filter(|(_, it)| it.can_carry());
     credit.carry = last.map(|(key, earlier)| {
         let at = earlier.expires_at.map_or(credit.starts_at, |end| end.max(credit.starts_at));
         Carry { from: key.clone(), at, amount: 0 }
