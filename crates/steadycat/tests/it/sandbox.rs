@@ -64,6 +64,26 @@ fn a_running_sandbox_is_driven_from_the_command_line() {
 }
 
 #[test]
+fn a_reader_that_has_gone_is_no_error() {
+    let serving = Serving::start();
+    assert_eq!(serving.run("act alice purchase pro_monthly").0, 0);
+    for args in ["workflow".into(), format!("events --port {}", serving.port)] {
+        let (_, writer) = std::io::pipe().unwrap();
+        let output = sandbox(&args).stdout(writer).output().unwrap();
+        assert!(output.status.success(), "{args}: {output:?}");
+    }
+}
+
+#[test]
+fn the_command_that_the_banner_suggests_reaches_that_sandbox() {
+    let mut serving = Serving { child: sandbox("--port 0").stdout(Stdio::piped()).spawn().unwrap(), port: 0 };
+    let mut lines = BufReader::new(serving.child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let args = lines.find_map(|line| line.strip_prefix("Try: steadycat sandbox ").map(String::from)).unwrap();
+    assert!(args.contains(" --port "), "{args}");
+    assert!(run(&args).1.contains("INITIAL_PURCHASE"), "{args}");
+}
+
+#[test]
 fn checks_exit_by_result() {
     // A sandbox has no webhook route, which makes it an app that refuses every delivery.
     let refusing = Serving::start();

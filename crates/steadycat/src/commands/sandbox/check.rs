@@ -7,6 +7,7 @@ use steadycat_sandbox::{
 };
 
 use super::{DEFAULT_PORT, ReadingsArg, SeedArg, WebhookCredentials, listen};
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -74,7 +75,7 @@ pub async fn run_scenarios(args: RunArgs) -> Result<bool> {
         let seed = first_seed.wrapping_add(number);
         let user_id = |name: &str| if args.keep_ids { name.into() } else { fresh_user_id(name, seed) };
         let report = scenario.play(seed, user_id)?.run(&sandbox, app.as_ref()).await;
-        println!("{report}");
+        terminal::print(&format!("{report}\n"))?;
         all_passed &= report.passed();
     }
     Ok(all_passed)
@@ -82,12 +83,14 @@ pub async fn run_scenarios(args: RunArgs) -> Result<bool> {
 
 pub async fn run_workflow(args: WorkflowArgs) -> Result<bool> {
     let Some(workflow) = args.name else {
-        Workflow::ALL.iter().for_each(|workflow| println!("{}\n  {}", workflow.name(), workflow.description()));
+        for workflow in Workflow::ALL {
+            terminal::print(&format!("{}\n  {}\n", workflow.name(), workflow.description()))?;
+        }
         return Ok(true);
     };
     let (sandbox, server, app) = args.app.set_up().await?;
     let report = workflow.run(&sandbox, &server, app.as_ref(), args.seed.or_fresh()).await?;
-    println!("{report}");
+    terminal::print(&format!("{report}\n"))?;
     Ok(report.passed())
 }
 

@@ -9,6 +9,7 @@ use steadycat_sandbox::{
 };
 
 use super::{DEFAULT_PORT, ReadingsArg, SeedArg, WebhookCredentials, listen};
+use crate::terminal;
 
 const HISTORY: Interval = Interval::days(90);
 
@@ -57,12 +58,14 @@ pub async fn run(args: ServeArgs) -> Result<()> {
     let sender = endpoint.as_ref().map(Sender::new).transpose()?;
     let server = listen(&sandbox, args.port).await?;
 
-    println!(
+    let port = server.url("").port().filter(|&port| port != DEFAULT_PORT);
+    let mut banner = format!(
         "A local RevenueCat is at {origin} (seed {seed}, v1 key {v1_key}). To read from it:\n  \
          STEADYCAT_REVENUECAT_URL={origin}\n  \
          STEADYCAT_REVENUECAT_PROJECT_ID={project}\n  \
          STEADYCAT_REVENUECAT_API_KEY={v2_key}\n\
-         Try: steadycat sandbox act alice purchase pro_monthly",
+         Try: steadycat sandbox act alice purchase pro_monthly{port_flag}\n",
+        port_flag = port.map(|port| format!(" --port {port}")).unwrap_or_default(),
         origin = server.origin(),
         seed = sandbox.world().config().seed,
         project = config.project_id,
@@ -70,8 +73,9 @@ pub async fn run(args: ServeArgs) -> Result<()> {
         v2_key = config.v2_key,
     );
     if !args.readings.choices.is_empty() {
-        println!("Readings: {}", sandbox.world().config().readings.switched_on().join(","));
+        banner += &format!("Readings: {}\n", sandbox.world().config().readings.switched_on().join(","));
     }
+    terminal::print(&banner)?;
     let deliver = async {
         let Some(sender) = sender else { return std::future::pending().await };
         // A reader that has gone away is no reason to stop delivering.
