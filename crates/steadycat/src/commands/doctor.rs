@@ -11,7 +11,7 @@ use steadycat_server::settings::Settings;
 use steadycat_tables::Table;
 use strum::VariantArray;
 
-use super::ConfigArg;
+use super::{ConfigArg, open_engine};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -85,7 +85,7 @@ fn examine_table(table: &Table, checks: &mut Vec<Check>, notes: &mut Vec<String>
     }
 }
 
-/// Adds the campaigns that were made in the dashboard.
+/// Checks the database and what it holds, and adds to `campaigns` those that were made in the dashboard.
 fn database(
     settings: &Settings,
     campaigns: &mut BTreeMap<CaseKind, Campaign>,
@@ -103,7 +103,7 @@ fn database(
     let remedy = |error: &dyn std::error::Error| {
         format!("{error}. Check database_url (STEADYCAT_DATABASE_URL) and that the database is up.")
     };
-    let engine = steadycat_server::open_engine(settings, Clock::system()).map_err(|error| match error {
+    let engine = open_engine(settings).map_err(|error| match error {
         StartError::Database { cause, .. } if cause.is_wrong_settings() => cause.to_string(),
         other => remedy(&other),
     })?;

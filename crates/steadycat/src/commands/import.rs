@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use steadycat_engine::{Engine, Imported, Opened, parse_opening_balances};
+use steadycat_engine::{Imported, Opened, parse_opening_balances};
 use steadycat_readback::Pass;
 
 use super::{ConfigArg, reconcile};
@@ -53,8 +53,9 @@ fn from_file(path: &Path, config: &ConfigArg) -> Result<ExitCode> {
         bar.set_length(file.metadata()?.len());
         Box::new(bar.wrap_read(file))
     };
-    let engine: Engine = config.engine()?;
-    let report_line = |line, cause: &str| bar.suspend(|| eprintln!("{}, line {line}: {cause}", path.display()));
+    let engine = config.engine()?;
+    let report_line =
+        |line, cause: &str| bar.suspend(|| eprintln!("{}, line {line}: {}", path.display(), terminal::plain(cause)));
     let imported = engine.import(input, report_line).with_context(|| format!("importing {}", path.display()))?;
     bar.finish_and_clear();
 

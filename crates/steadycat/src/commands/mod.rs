@@ -130,9 +130,7 @@ impl ConfigArg {
     }
 
     fn engine(&self) -> Result<Engine> {
-        // Whichever command first opens an earlier format upgrades it, which can take minutes.
-        crate::terminal::start_logging("steadycat_engine::upkeep::upgrade=info");
-        Ok(steadycat_server::open_engine(&self.settings()?, Clock::system())?)
+        Ok(open_engine(&self.settings()?)?)
     }
 
     /// For commands that look at what is stored. An empty database, made by mistake, would give misleading answers.
@@ -141,6 +139,12 @@ impl ConfigArg {
         if matches!(&settings.database, Location::Sqlite(path) if !path.exists()) {
             bail!("there is no {}; pass --config or set STEADYCAT_DATABASE_URL", settings.database);
         }
-        self.engine()
+        Ok(open_engine(&settings)?)
     }
+}
+
+fn open_engine(settings: &Settings) -> Result<Engine, StartError> {
+    // Whichever command first opens an earlier format upgrades it, which can take minutes.
+    crate::terminal::start_logging("steadycat_engine::upkeep::upgrade=info");
+    steadycat_server::open_engine(settings, Clock::system())
 }

@@ -1,7 +1,8 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use steadycat_testkit::{DAY_MS, TestDatabase, Webhook, on_both_databases};
+use serde_json::json;
+use steadycat_testkit::{ADMIN_KEY, DAY_MS, TestDatabase, Webhook, on_both_databases};
 
 use crate::served::{BINARY, Served, answer, outcome, purchase, steadycat};
 
@@ -96,6 +97,49 @@ async fn the_demo_is_right_where_last_write_wins_is_wrong_and_its_curl_lines_wor
         wrong.iter().all(|line| !line.contains("WRONG: locked out (") && !line.contains("WRONG: free access (")),
         "{lines:#?}"
     );
+}
+
+#[test]
+fn doctor_notes_what_recovery_messages_lack() {
+    let database = TestDatabase::sqlite();
+    let (folder, translation) = (database.folder.path(), "templates/billing_issue.at_risk/pt");
+    let doctor = |settings: &str| {
+        std::fs::write(folder.join("steadycat.toml"), settings).unwrap();
+        let (code, output) = outcome(steadycat(&database).arg("doctor"));
+        assert_eq!(code, 0, "{output}");
+        output
+    };
+    std::fs::create_dir_all(folder.join(translation)).unwrap();
+    std::fs::write(folder.join(translation).join("title.txt"), "Pagamento recusado").unwrap();
+
+    let output = doctor(
+        "contact = { templates = 'templates', links.stripe = 'https://acme.example/billing' }
+        campaigns.billing_issue.steps = [{ after = '1h', channel = 'push' }, { after = '2d', channel = 'push' }]",
+    );
+    for note in [
+        "note  A step of campaigns.billing_issue will be skipped, because push is not set up.",
+        "note  contact.links has no address for rc_billing, paddle.",
+        "note  The template billing_issue.at_risk has untranslated parts in `pt`: body.txt, button.txt.",
+    ] {
+        assert_eq!(output.matches(note).count(), 1, "{note}\n{output}");
+    }
+
+    let output = doctor("campaigns.cancelled.steps = [{ after = '1h', channel = 'in_app' }]");
+    assert!(["skipped", "contact.links", "untranslated"].iter().all(|word| !output.contains(word)), "{output}");
+}
+
+#[tokio::test]
+async fn doctor_sees_a_campaign_that_was_made_in_the_dashboard() {
+    let database = TestDatabase::sqlite();
+    std::fs::write(database.folder.path().join("steadycat.toml"), "contact.quiet_hours = 'off'").unwrap();
+    let served = Served::start(&database);
+    let misses_links = || outcome(steadycat(&database).arg("doctor")).1.contains("contact.links has no address");
+    assert!(!misses_links());
+
+    let campaign = json!({ "holdout": 0.1, "steps": [{ "after": "1h", "channel": "in_app" }] });
+    let save = served.client.put(served.url("/v1/campaigns/billing_issue")).bearer_auth(ADMIN_KEY).json(&campaign);
+    assert_eq!(answer(save).await.0, 200);
+    assert!(misses_links());
 }
 
 #[test]
