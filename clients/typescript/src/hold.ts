@@ -28,7 +28,8 @@ export class Hold implements AsyncDisposable {
     try {
       return await this.#post("settle", { amounts: used });
     } catch (error) {
-      if (error instanceof RefusedError) this.#maybeSettled = before;
+      // A TypeError, as for a bigint, comes before anything is sent.
+      if (error instanceof RefusedError || error instanceof TypeError) this.#maybeSettled = before;
       throw error;
     }
   }

@@ -162,6 +162,10 @@ test("a block that fails, or whose settlement is refused, gives its hold back", 
     },
     { code: "more-than-held" },
   );
+  await assert.rejects(async () => {
+    await using hold = await client.hold("alice", { credits: 20 });
+    await hold.settle({ credits: 12n as unknown as number });
+  }, TypeError);
   assert.deepEqual(await credits(client, "alice"), { balance: 50, held: 0 });
 });
 
