@@ -4,11 +4,13 @@ mod brand;
 mod context;
 mod error;
 mod files;
+mod links;
 mod locale;
 mod translations;
 mod wording;
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use minijinja::syntax::SyntaxConfig;
@@ -39,6 +41,8 @@ pub struct RenderedEmail {
     pub subject: String,
     pub text: String,
     pub html: String,
+    /// Whether its message or a layout has a link. One that is only in the small print does not count.
+    pub has_link: bool,
 }
 
 /// The short form, for push and in-app messages. It is plain text.
@@ -91,31 +95,30 @@ impl Templates {
     pub fn email(&self, name: &str, context: &TemplateContext) -> Result<RenderedEmail, TemplateError> {
         let locale = context.language_tag();
         let find = |part| self.find(name, locale.as_deref(), part);
-        let variables = |file: &Template<'_, '_>| context.variables(self.language_of(file.name()));
+        let variables = self.variables_for(context);
         let one = |part| find(part).and_then(|file| line(&file, &variables(&file)));
         let (subject, message, footer) = (one(SUBJECT)?, find(MESSAGE)?, find(FOOTER)?);
         let language = files::owner(message.name()).1.map(String::from);
+        let words = required(&message, &variables(&message))?;
+        let footer = one_line(&footer.render(variables(&footer))?);
         let variables = context! {
             subject => subject.clone(),
-            paragraphs => paragraphs(&required(&message, &variables(&message))?),
+            paragraphs => paragraphs(&words),
             button => one(BUTTON)?,
-            footer => one_line(&footer.render(variables(&footer))?),
+            footer => footer.clone(),
             unsubscribe => one(UNSUBSCRIBE)?,
             language,
             ..variables(&message)
         };
-        Ok(RenderedEmail {
-            subject,
-            text: required(&find(TEXT_LAYOUT)?, &variables)?,
-            html: required(&find(HTML_LAYOUT)?, &variables)?,
-        })
+        let (text, html) = (required(&find(TEXT_LAYOUT)?, &variables)?, required(&find(HTML_LAYOUT)?, &variables)?);
+        let has_link =
+            links::in_text(&words).next().is_some() || links::beyond_small_print(&text, &html, &footer, context);
+        Ok(RenderedEmail { subject, text, html, has_link })
     }
 
     pub fn notice(&self, name: &str, context: &TemplateContext) -> Result<RenderedNotice, TemplateError> {
-        let render = |part| {
-            let file = self.find(name, context.language_tag().as_deref(), part)?;
-            line(&file, &context.variables(self.language_of(file.name())))
-        };
+        let (locale, variables) = (context.language_tag(), self.variables_for(context));
+        let render = |part| self.find(name, locale.as_deref(), part).and_then(|file| line(&file, &variables(&file)));
         Ok(RenderedNotice { title: render(TITLE)?, body: render(BODY)?, button: render(BUTTON)? })
     }
 
@@ -134,6 +137,15 @@ impl Templates {
             }
         }
         Ok(())
+    }
+
+    /// A file's variables depend only on its language, which the parts of a message mostly share.
+    fn variables_for(&self, context: &TemplateContext) -> impl Fn(&Template<'_, '_>) -> Value {
+        let built = RefCell::new(BTreeMap::<String, Value>::new());
+        move |file| {
+            let language = self.language_of(file.name()).to_owned();
+            built.borrow_mut().entry(language).or_insert_with_key(|language| context.variables(language)).clone()
+        }
     }
 
     fn language_of<'a>(&'a self, file: &'a str) -> &'a str {

@@ -42,6 +42,28 @@ Acme, 1 Example Street, Springfield";
 }
 
 #[test]
+fn a_link_counts_in_the_message_or_a_layout_but_not_in_the_small_print() {
+    let mut context = TemplateContext { action_url: None, ..TemplateContext::sample() };
+    context.brand.postal_address = Some("Acme, https://acme.example/contact".into());
+    let cases = [
+        ("shared/footer.txt", "No link here.", false),
+        ("shared/footer.txt", "See https://acme.example/terms?a=1&b=2.", false),
+        (
+            "shared/email.html",
+            r#"<link href="https://fonts.example/a.css"><img src="https://acme.example/a.png">"#,
+            false,
+        ),
+        ("shared/email.html", r#"<a href="mailto:help@acme.example">Help</a>"#, false),
+        ("shared/email.html", "<A class=button\nhref='https://acme.example/pay'>Pay</A>", true),
+        ("shared/email.txt", "Pay at https://acme.example/pay", true),
+        ("billing_issue.at_risk/message.txt", "Pay at https://acme.example", true),
+    ];
+    for (file, source, has_link) in cases {
+        assert_eq!(load(&[(file, source)]).unwrap().email(BILLING, &context).unwrap().has_link, has_link, "{source}");
+    }
+}
+
+#[test]
 fn every_built_in_links_to_the_store_and_fits_a_lock_screen() {
     let templates = Templates::load(None, None).unwrap();
     let sample = TemplateContext::sample();

@@ -65,8 +65,10 @@ impl Letter {
 
     /// Whether it asks for a payment and leads nowhere. A link in the user's own words will do.
     pub fn lacks_link(&self, kind: CaseKind, channel: Channel) -> bool {
-        let unsubscribe = self.unsubscribe_url.as_ref().map_or("", Url::as_str);
-        let has_own = |text: &str| text.replace(unsubscribe, "").contains("://");
-        needs_link(kind, channel) && self.action_url.is_none() && !has_own(self.text())
+        let has_own = match &self.words {
+            Words::Email(email) => email.has_link,
+            Words::Notice(notice) => notice.body.contains("://"),
+        };
+        needs_link(kind, channel) && self.action_url.is_none() && !has_own
     }
 }

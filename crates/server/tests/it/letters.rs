@@ -21,6 +21,7 @@ async fn a_payment_message_has_the_link_of_the_settings_or_of_revenuecat_or_is_s
         (Store::Stripe, link, Some("https://acme.example/pay/a%26b?to=a%26b%40example%2Ecom")),
         (Store::RcBilling, link, Some("https://billing.example/portal")),
         (Store::Stripe, "", None),
+        (Store::Stripe, "postal_address = 'Acme, 1 Example Street, https://acme.example'", None),
     ];
     for (store, contact, expected) in cases {
         let database = TestDatabase::sqlite();
