@@ -98,3 +98,17 @@ impl App {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use steadycat_core::Amounts;
+
+    use super::*;
+
+    #[test]
+    fn a_limit_holds_in_both_directions_for_any_amount() {
+        let caller = Caller { name: "sam".into(), role: Role::Support, limit: Some(50), hash: String::new() };
+        let is_allowed = |change| caller.require_within_limit(&Amounts::from([("credits".into(), change)])).is_ok();
+        assert_eq!([50, -50, 51, -51, i64::MIN].map(is_allowed), [true, true, false, false, false]);
+    }
+}

@@ -41,7 +41,7 @@ impl Caller {
     }
 
     pub fn require_within_limit(&self, adjustments: &Amounts) -> Result<(), Problem> {
-        match self.limit.filter(|&limit| adjustments.values().any(|change| change.abs() > limit)) {
+        match self.limit.filter(|&limit| adjustments.values().any(|change| change.saturating_abs() > limit)) {
             Some(limit) => {
                 Err(ProblemKind::OverLimit.because(format!("this key may change a balance by {limit} at most")))
             }
