@@ -1,7 +1,7 @@
 //! What an operator can do. Each action is a call to the admin API's handler, and is audited.
 
 use axum::body::Body;
-use axum::http::{HeaderMap, HeaderName, StatusCode};
+use axum::http::{HeaderMap, HeaderName};
 use axum::response::{IntoResponse, Redirect, Response};
 use minijinja::value::Serde;
 use minijinja::{Value, context};
@@ -78,10 +78,10 @@ pub(super) async fn act(operator: Operator, headers: HeaderMap, body: Body) -> R
     }
 
     let done = perform(&operator, action, &form).await;
-    let status = done.as_ref().err().and_then(|problem| StatusCode::from_u16(problem.cause.describe().0).ok());
-    let subject = Some(form.subject.clone()).filter(|subject| !subject.is_empty());
-    operator.app.audit(operator.actor, action.to_string(), subject, status.unwrap_or(StatusCode::OK)).await;
-    if let (Err(problem), Some(status)) = (&done, status.filter(StatusCode::is_server_error)) {
+    let status = operator.audit(&action.to_string(), &form.subject, &done).await;
+    if let Err(problem) = &done
+        && status.is_server_error()
+    {
         let cause = problem.detail.as_deref().unwrap_or(problem.cause.describe().1).trim_end_matches('.');
         let text = format!("{cause}. This button sends the same request again, and it then counts only once.");
         return Ok((status, offer(&form, "It may or may not have been done", &text, "Send it again")).into_response());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use axum::body::Body;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Redirect};
 use minijinja::value::Serde;
 use minijinja::{Value, context};
@@ -85,19 +85,19 @@ pub(super) async fn submit(operator: Operator, headers: HeaderMap, body: Body) -
     let mut outcome = Outcome { step, unsaved: true, ..Outcome::default() };
     let done = match (button.parse().unwrap_or(Button::Preview), step) {
         (Button::Save, _) => {
-            match audited(&operator, "save_campaign", &kind, save(&operator, &kind, &draft).await).await {
-                Ok(()) => {
-                    let environment = operator.environment()?;
-                    return Ok(Redirect::to(&format!("/campaign?kind={kind}&environment={environment}&done=save"))
-                        .into_response());
-                }
-                refused => refused,
+            let saved = save(&operator, &kind, &draft).await;
+            operator.audit("save_campaign", &kind, &saved).await;
+            if saved.is_ok() {
+                let page = format!("/campaign?kind={kind}&environment={}&done=save", operator.environment()?);
+                return Ok(Redirect::to(&page).into_response());
             }
+            saved
         }
         (Button::Test, Some(place)) => {
             outcome.tested = true;
-            let sent = previews::test_step(operator.may()?, Path(kind.clone()), draft.trial(place)).await;
-            audited(&operator, "send_test", &kind, sent.map(drop)).await
+            let sent = previews::test_step(operator.may()?, Path(kind.clone()), draft.trial(place)).await.map(drop);
+            operator.audit("send_test", &kind, &sent).await;
+            sent
         }
         (Button::Email, Some(place)) => {
             let preview = previews::preview_step(operator.may()?, Path(kind), draft.trial(place)).await?;
@@ -129,15 +129,6 @@ async fn save(operator: &Operator, kind: &str, draft: &Draft) -> Result<(), Prob
     campaigns::edit_campaign(operator.may()?, By(operator.caller.clone()), Path(kind.into()), body.to_string().into())
         .await
         .map(drop)
-}
-
-async fn audited(operator: &Operator, action: &str, kind: &str, done: Result<(), Problem>) -> Result<(), Problem> {
-    let status = done.as_ref().err().and_then(|problem| StatusCode::from_u16(problem.cause.describe().0).ok());
-    operator
-        .app
-        .audit(operator.actor.clone(), action.into(), Some(kind.into()), status.unwrap_or(StatusCode::OK))
-        .await;
-    done
 }
 
 async fn show(operator: &Operator, kind: &str, draft: Draft, outcome: Outcome) -> Page {

@@ -46,6 +46,15 @@ impl Operator {
     pub fn csrf_token(&self) -> String {
         self.caller.seal("form", &self.token)
     }
+
+    /// Returns the status that the API would have answered with. An empty `subject` is none.
+    pub async fn audit(&self, action: &str, subject: &str, done: &Result<(), Problem>) -> StatusCode {
+        let refusal = done.as_ref().err().and_then(|problem| StatusCode::from_u16(problem.cause.describe().0).ok());
+        let status = refusal.unwrap_or(StatusCode::OK);
+        let subject = (!subject.is_empty()).then(|| subject.to_owned());
+        self.app.audit(self.actor.clone(), action.into(), subject, status).await;
+        status
+    }
 }
 
 impl FromRequestParts<Arc<App>> for Operator {
