@@ -150,8 +150,8 @@ impl CustomerCases {
                     .map(|keys| db.suppressions(keys.iter().map(|key| key.0.as_str())).map(|rows| !rows.is_empty()));
             let (as_customer, by_email, policy) = (as_customer?, by_email?, &self.settings.config.recovery.policy);
             let refuses_win_back = !contact.marketing_consent.unwrap_or(!policy.win_back_needs_consent);
-            let is_barred = |step: &Step| {
-                let is_unwanted = as_customer || (refuses_win_back && step.stage == Some(Stage::Lapsed));
+            let is_barred = |step: &Step, case: &Case| {
+                let is_unwanted = as_customer || (refuses_win_back && step.is_win_back(case));
                 (step.channel.interrupts() && is_unwanted) || (step.channel == Channel::Email && by_email)
             };
             cases.iter_mut().for_each(|record| record.next = self.next_message(record, is_barred));
@@ -163,14 +163,18 @@ impl CustomerCases {
         self.identity.aliases().iter().map(|alias| Suppressible::Customer(alias).key()).collect()
     }
 
-    fn next_message(&self, record: &CaseRecord, is_barred: impl Fn(&Step) -> bool) -> Option<NextMessage> {
+    /// `is_barred` is given the case as it will stand when the step falls due.
+    fn next_message(&self, record: &CaseRecord, is_barred: impl Fn(&Step, &Case) -> bool) -> Option<NextMessage> {
         let CaseRecord { case, arm, messages, .. } = record;
         let gets_messages = case.is_open() && matches!(arm, Arm::Treated | Arm::DryRun);
         let campaign = self.settings.config.recovery.campaigns.get(&case.kind).filter(|_| gets_messages)?;
-        let is_ahead = |name: &str, step: &Step| !is_barred(step) && messages.iter().all(|it| it.step != name);
-        let (step, due_at) = campaign.next_step(case, is_ahead)?;
-        let stage = if case.access_ends.is_some_and(|end| end <= due_at) { Stage::Lapsed } else { case.stage };
-        Some(NextMessage { channel: step.channel, template: step.template(case.kind, stage), due_at })
+        let stage_at =
+            |time: Time| if case.access_ends.is_some_and(|end| end <= time) { Stage::Lapsed } else { case.stage };
+        let unsent = campaign.steps().filter(|(name, _)| messages.iter().all(|it| it.step != *name));
+        let ahead = unsent.filter_map(|(name, _)| campaign.next_step(case, |other, _| other == name));
+        let allowed = ahead.filter(|&(step, at)| !is_barred(step, &Case { stage: stage_at(at), ..case.clone() }));
+        let (step, due_at) = allowed.min_by_key(|&(_, at)| at)?;
+        Some(NextMessage { channel: step.channel, template: step.template(case.kind, stage_at(due_at)), due_at })
     }
 
     /// Someone on a trial has paid nothing yet, so what others pay stands in. A case keeps its first estimate.

@@ -1,10 +1,13 @@
-//! Each history gives the same cases and the same revenue in every order.
+//! Each history gives the same cases and the same revenue in every order, and a case tells what comes next.
+
+use std::time::Duration;
 
 use itertools::Itertools;
-use steadycat_core::{Environment, UserId};
+use steadycat_core::{Campaign, CaseKind, Channel, Environment, Step, UserId};
+use steadycat_engine::{AppContact, Config};
 use steadycat_testkit::{DAY_MS, TestDatabase, Webhook, on_both_databases};
 
-use crate::harness::{Harness, START, later, purchase, refund_of};
+use crate::harness::{Harness, START, id, later, purchase, refund_of};
 
 on_both_databases!(each_history_gives_its_cases_in_every_order);
 
@@ -176,4 +179,20 @@ fn each_history_gives_its_cases_in_every_order(database: &TestDatabase) {
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.iter().unique().join("\n"));
+}
+
+#[test]
+fn a_step_that_will_be_win_back_comes_next_only_with_consent() {
+    let (database, mut config) = (TestDatabase::sqlite(), Config::default());
+    let step = |days: u64, channel| Step::new(Duration::from_hours(24 * days), channel);
+    let campaign = Campaign::new(0.0, vec![step(40, Channel::Email), step(50, Channel::InApp)]);
+    config.recovery.campaigns.insert(CaseKind::Cancelled, campaign);
+    let (harness, bought) = (Harness::with_config(&database, config), purchase("e1", "A"));
+    harness.deliver([&bought, &later(&bought, "CANCELLATION", START).with("cancel_reason", "UNSUBSCRIBE")]);
+
+    let next = || harness.recovery().cases(&id("A"), Environment::Production).unwrap().remove(0).next.unwrap();
+    assert_eq!(next().channel, Channel::InApp);
+    let consenting = AppContact { marketing_consent: Some(true), ..AppContact::default() };
+    harness.recovery().set_contact(&id("A"), consenting).unwrap();
+    assert_eq!((next().channel, next().template.as_str()), (Channel::Email, "cancelled.lapsed"));
 }
