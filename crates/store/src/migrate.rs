@@ -71,6 +71,8 @@ impl Db {
         let mut db = Self::new(Sqlite::connect("".as_ref(), CACHE_KIB)?);
         db.driver().script("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")?;
         MIGRATIONS.iter().try_for_each(|migration| db.driver().script(migration.sqlite))?;
+        // Only searches use it, and it would double the cost of storing an id.
+        db.driver().script("DROP INDEX aliases_by_start")?;
         db.drop_format_1_tables().map(|()| db)
     }
 }

@@ -94,12 +94,13 @@ impl Db {
 
     /// Weeks are counted from `first_week_start`. A recovery counts if it came within `horizon` of the opening.
     pub fn cohorts(&mut self, first_week_start: i64, horizon: i64) -> Result<Vec<CohortRow>> {
+        // Nearly every case is production's, so the index of environments would only have them read out of order.
         self.query(
             "SELECT kind, arm, holdout_ppm, week, count(*), count(won), CAST(coalesce(sum(won), 0) AS BIGINT),
                     CAST(coalesce(sum(won * won), 0) AS BIGINT)
              FROM (SELECT kind, arm, holdout_ppm, (opened_at - $1) / 604800000 AS week,
                           CASE WHEN recovered_after <= $2 THEN cents END AS won
-                   FROM steadycat.cases WHERE environment = 'production' AND arm IN ('treated', 'holdout')) assigned
+                   FROM steadycat.cases WHERE environment || '' = 'production' AND arm IN ('treated', 'holdout')) assigned
              GROUP BY kind, arm, holdout_ppm, week",
             &values![first_week_start, horizon],
         )

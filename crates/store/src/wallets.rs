@@ -105,6 +105,12 @@ impl Db {
         self.query_keys(select_transactions!("WHERE customer {keys}"), customers)
     }
 
+    /// Those whose state has this text in it.
+    pub fn transactions_with(&mut self, customer: CustomerId, text: &str) -> Result<Vec<TransactionRow>> {
+        let sql = select_transactions!("WHERE customer = $1 AND replace(state, $2, '') <> state");
+        self.query(sql, &values![customer, text])
+    }
+
     pub fn transactions_since(&mut self, customer: CustomerId, time: i64) -> Result<Vec<TransactionRow>> {
         self.query(select_transactions!("WHERE customer = $1 AND last_at >= $2"), &values![customer, time])
     }

@@ -42,9 +42,10 @@ impl<'a> Located<'a> {
         let mut possible_ids =
             aliases.iter().chain([&request.user]).unique().map(|it| transaction_id(it, key)).collect_vec();
         if aliases.iter().any(UserId::is_pseudonym) {
-            for row in ledger.state.db.transactions_of([customer])? {
+            let hash = short_hash(key);
+            for row in ledger.state.db.transactions_with(customer, &hash.to_string())? {
                 let made: Made = json::decode(&row.state)?;
-                possible_ids.extend((made.key_hash == Some(short_hash(key))).then_some(row.key));
+                possible_ids.extend((made.key_hash == Some(hash)).then_some(row.key));
             }
         }
         Ok(Self { request, account: Some(Account { customer, environment: request.environment }), possible_ids })

@@ -23,6 +23,7 @@ impl Upkeep<'_> {
 
 pub(super) fn differing_cases(state: &mut WorkingSet<'_>, ids: &[CustomerId]) -> Result<Vec<(CustomerId, Difference)>> {
     let mut ids = state.load_sound(ids)?;
+    ids.retain(|&id| state.customer(id).is_ok_and(|customer| customer.troubled));
     // The stored cases of a customer who awaits a review are known to be behind.
     let mut awaiting = state.db.jobs(queue::REVIEW, ids.iter().map(|id| id.0))?;
     awaiting.retain(|job| job.due_at <= Some(state.now.millis()));
