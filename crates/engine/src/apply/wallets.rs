@@ -6,7 +6,7 @@ use steadycat_core::{Drift, FactKind};
 use steadycat_store::{CustomerId, PartId};
 
 use super::Applied;
-use crate::ledger::{BalanceRead, Crediting, Ledger, currency_event_key};
+use crate::ledger::{BalanceRead, Crediting, Ledger, Occasion, currency_event_key};
 use crate::records::{Circle, WorkingSet};
 use crate::{Result, Resulting};
 
@@ -61,15 +61,18 @@ fn credit_payments(ledger: &mut Ledger<'_, '_>, batch: &mut [Applied<'_>], merge
     let facts_of =
         |circle: &Circle| circle.iter().filter_map(|id| facts_by_part.get(id)).flatten().copied().collect_vec();
     let facts = circles.iter().map(facts_of).collect_vec();
-    let causes = facts.iter().map(|facts| facts.iter().max().map(|&last| &batch[last].logged.id));
-    let late = batch.iter().filter(|applied| applied.again).map(|applied| applied.logged.id.clone()).collect();
-    let changed = ledger.credit(circles.iter().zip(causes), &Crediting { late, ..Crediting::default() })?;
-
-    for (facts, changed) in facts.iter().zip(changed) {
+    let occasions = circles.iter().zip(&facts).map(|(circle, facts)| Occasion {
+        circle,
+        cause: facts.iter().max().map(|&last| &batch[last].logged.id),
         // If an event came with the read, the change may be the event's.
-        let only_reads = facts.iter().all(|&fact| batch[fact].logged.is_read());
-        if let Some(&last) = facts.iter().max().filter(|_| only_reads) {
-            note_drift(&mut batch[last], changed);
+        is_by_reads: facts.iter().all(|&fact| batch[fact].logged.is_read()),
+    });
+    let late = batch.iter().filter(|applied| applied.again).map(|applied| applied.logged.id.clone()).collect();
+    let repaired = ledger.credit(occasions, &Crediting { late, ..Crediting::default() })?;
+
+    for (facts, repaired) in facts.iter().zip(repaired) {
+        if let Some(&last) = facts.iter().max() {
+            note_drift(&mut batch[last], repaired);
         }
     }
     Ok(())
@@ -87,7 +90,7 @@ fn add_transferred(ledger: &mut Ledger<'_, '_>, batch: &[Applied<'_>], told: &mu
                 parties.push(user.clone());
             }
         }
-        let payers = ledger.with_senders(parties)?.into_iter().filter(|&id| seen.insert(id)).collect_vec();
+        let payers = ledger.state.with_senders(parties)?.into_iter().filter(|&id| seen.insert(id)).collect_vec();
         for id in payers {
             // The archive matters only if it has a purchase that lasts.
             let record = ledger.state.holder(id)?;

@@ -22,8 +22,14 @@ pub(crate) struct Crediting {
     pub overrule_inherited: bool,
 }
 
-/// How crediting one circle changed balances, which is drift if only reads caused it.
-pub(crate) type Changed = Vec<Drift>;
+/// Why one circle is credited.
+pub(crate) struct Occasion<'a> {
+    pub circle: &'a Circle,
+    /// The fact that the ledger names.
+    pub cause: Option<&'a EventId>,
+    /// Whether only reads have told of it, so that a change in balances is drift.
+    pub is_by_reads: bool,
+}
 
 /// The payments of one circle in one environment.
 struct Scope<'a> {
@@ -33,6 +39,7 @@ struct Scope<'a> {
     /// Those under which its lots may be.
     keys: Vec<String>,
     cause: Option<&'a EventId>,
+    is_by_reads: bool,
 }
 
 /// A lot as it should be.
@@ -49,7 +56,7 @@ impl Ledger<'_, '_> {
     pub fn credit_customers(&mut self, customers: &[CustomerId], how: &Crediting) -> Result<()> {
         let parts = self.state.parts_with_reports(customers)?;
         let circles = self.state.circles(parts)?;
-        self.credit(circles.iter().map(|circle| (circle, None)), how).map(drop)
+        self.credit(circles.iter().map(|circle| Occasion { circle, cause: None, is_by_reads: false }), how).map(drop)
     }
 
     /// After a change in what was spent of these lots. What has taken the place of one may be another customer's.
@@ -62,30 +69,27 @@ impl Ledger<'_, '_> {
             return Ok(());
         }
         let aliases = self.state.customer(customer)?.identity.aliases().iter().cloned().collect();
-        let payers = self.with_senders(aliases)?;
+        let payers = self.state.with_senders(aliases)?;
         self.credit_customers(&payers, &Crediting::default())
     }
 
-    /// These users' customers, and everyone whose subscriptions transfers may have brought to them.
-    pub fn with_senders(&mut self, users: Vec<UserId>) -> Result<Vec<CustomerId>> {
-        self.state.reach(users, |customer| customer.senders().collect())
-    }
-
-    /// Each circle comes with the fact that has it looked at, for the ledger.
+    /// Returns the drift that each has repaired.
     pub fn credit<'c>(
         &mut self,
-        circles: impl Iterator<Item = (&'c Circle, Option<&'c EventId>)>,
+        occasions: impl Iterator<Item = Occasion<'c>>,
         how: &Crediting,
-    ) -> Result<Vec<Changed>> {
-        let (mut scopes, mut changed) = (Vec::new(), Vec::new());
-        for (index, (circle, cause)) in circles.enumerate() {
+    ) -> Result<Vec<Vec<Drift>>> {
+        let (mut scopes, mut drift) = (Vec::new(), Vec::new());
+        for (index, Occasion { circle, cause, is_by_reads }) in occasions.enumerate() {
             circle.iter().try_for_each(|&part| self.open(part))?;
             for environment in Environment::ALL {
                 let keys =
                     lot_keys(self.state.reports_in_circle(circle).filter(|it| it.purchase.environment == environment));
-                scopes.extend(Some(Scope { index, circle, environment, keys, cause }).filter(|it| !it.keys.is_empty()));
+                if !keys.is_empty() {
+                    scopes.push(Scope { index, circle, environment, keys, cause, is_by_reads });
+                }
             }
-            changed.push(Changed::new());
+            drift.push(Vec::new());
         }
         let archived = scopes.iter().filter(|scope| scope.circle.iter().any(|part| part.day() > 0));
         self.load_archived_lots(archived.flat_map(|scope| &scope.keys))?;
@@ -94,12 +98,14 @@ impl Ledger<'_, '_> {
             let entries_before = self.new_entries().len();
             let targets = self.targets(scope, how)?;
             self.revise_lots(targets, scope)?;
-            changed[scope.index].extend(self.changes_since(entries_before, scope.environment)?);
+            if scope.is_by_reads {
+                drift[scope.index].extend(self.drift_since(entries_before, scope.environment)?);
+            }
         }
-        Ok(changed)
+        Ok(drift)
     }
 
-    fn changes_since(&mut self, first_entry: usize, environment: Environment) -> Result<Changed> {
+    fn drift_since(&mut self, first_entry: usize, environment: Environment) -> Result<Vec<Drift>> {
         let mut sums = BTreeMap::new();
         for entry in &self.new_entries()[first_entry..] {
             *sums.entry((entry.customer, entry.currency.clone())).or_insert(0) += entry.amount;

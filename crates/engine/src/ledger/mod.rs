@@ -15,7 +15,7 @@ use foldhash::{HashMap, HashSet};
 use steadycat_core::{Amounts, Balance, Environment, Posting, Statement, Time, UserId, Viewpoint, Wallet};
 use steadycat_store::{CustomerId, LedgerRow, Lock, PartId};
 
-pub(crate) use self::credit::Crediting;
+pub(crate) use self::credit::{Crediting, Occasion};
 pub use self::entries::LedgerEntry;
 pub(crate) use self::entries::entries;
 pub(crate) use self::lots::{OPENING_PREFIX, Revision, opening_key, opening_keys};

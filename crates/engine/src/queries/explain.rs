@@ -4,12 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 use steadycat_core::{Case, Environment, FactKind, PurchaseKey, UserId};
-use steadycat_store::CustomerId;
 
 use super::customers::view;
 use super::events::records;
 use crate::ledger::{Account, entries};
-use crate::records::WorkingSet;
 use crate::recovery::CustomerCases;
 use crate::{CaseRecord, CustomerView, EventRecord, LedgerEntry, Queries, Result};
 
@@ -38,7 +36,10 @@ impl Queries<'_> {
             let held = [&production, &sandbox].into_iter().flat_map(|view| &view.holdings.subscriptions);
             let held: HashSet<&PurchaseKey> = held.map(|subscription| &subscription.key).collect();
             let own = production.customer.identity.aliases();
-            let (customers, related) = with_senders(state, id)?;
+            let (customers, mut related) = (state.with_senders(vec![user.clone()])?, BTreeSet::new());
+            for &other in &customers {
+                related.extend(state.customer(other)?.identity.aliases().iter().cloned());
+            }
             let seqs = state.db.mentions(customers)?.into_iter().map(|(_, seq)| seq);
             let rows = state.db.facts(seqs.unique())?;
 
@@ -62,23 +63,6 @@ impl Queries<'_> {
             Ok(Some(Explanation { production, sandbox, timeline, ledger, cases }))
         })
     }
-}
-
-/// The customer and everyone from whom a chain of transfers leads to them, and the ids of them all.
-fn with_senders(state: &mut WorkingSet<'_>, id: CustomerId) -> Result<(BTreeSet<CustomerId>, BTreeSet<UserId>)> {
-    let (mut customers, mut ids, mut frontier) = (BTreeSet::new(), BTreeSet::new(), vec![id]);
-    while let Some(id) = frontier.pop() {
-        if customers.insert(id) {
-            let customer = state.customer(id)?;
-            ids.extend(customer.identity.aliases().iter().cloned());
-            let senders = customer.senders().unique().cloned().collect_vec();
-            state.load_users(&senders)?;
-            for sender in &senders {
-                frontier.extend(state.find(sender)?);
-            }
-        }
-    }
-    Ok((customers, ids))
 }
 
 /// What an event did for recovery.

@@ -231,6 +231,11 @@ impl<'db> WorkingSet<'db> {
         Ok(reached)
     }
 
+    /// These users' customers, and everyone from whom a chain of transfers leads to them.
+    pub fn with_senders(&mut self, users: Vec<UserId>) -> Result<Vec<CustomerId>> {
+        self.reach(users, |customer| customer.senders().collect())
+    }
+
     /// If it is loaded.
     pub fn loaded_part(&self, id: PartId) -> Option<&Part> {
         let record = self.records.get(&id.customer())?;
