@@ -36,4 +36,12 @@ impl Db {
             [values![name, value]],
         )
     }
+
+    /// Of all whose name starts with `prefix`.
+    pub fn set_values(&mut self, prefix: &str, value: &str) -> Result<()> {
+        self.execute(
+            "UPDATE steadycat.notes SET value = $2 WHERE substr(name, 1, length($1)) = $1",
+            &values![prefix, value],
+        )
+    }
 }

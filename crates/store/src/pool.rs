@@ -209,6 +209,11 @@ impl SqliteWriter {
 }
 
 impl Db {
+    /// Takes a second lock within a write.
+    pub fn also_lock(&mut self, lock: Lock) -> Result<()> {
+        self.driver().also_lock(lock)
+    }
+
     /// A number that SQLite changes whenever another connection commits.
     fn others_commits(&mut self) -> Result<i64> {
         self.number("PRAGMA data_version", &[])

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use crate::driver::sqlite::Sqlite;
-use crate::driver::values;
 use crate::{Database, Db, Location, Result};
 
 /// The name under which [`Database::origin`] is recorded.
@@ -44,18 +43,5 @@ impl Db {
             "UPDATE steadycat.customers SET production_version = {version}, sandbox_version = {version};
              UPDATE steadycat.tombstones SET version = {version}"
         ))
-    }
-
-    /// Of all whose name starts with `prefix`.
-    pub fn set_values(&mut self, prefix: &str, value: &str) -> Result<()> {
-        self.execute(
-            "UPDATE steadycat.notes SET value = $2 WHERE substr(name, 1, length($1)) = $1",
-            &values![prefix, value],
-        )
-    }
-
-    /// Takes a second lock within a write.
-    pub fn also_lock(&mut self, lock: crate::Lock) -> Result<()> {
-        self.driver().also_lock(lock)
     }
 }

@@ -19,7 +19,7 @@ use crate::storage::hashes::short_hash;
 use crate::storage::json;
 use crate::{Engine, Error, Result};
 
-/// What a process was started with. Only [`Upkeep::adopt_settings`] puts it in force.
+/// What a process was started with. Only [`adopt_settings`](crate::Upkeep::adopt_settings) puts it in force.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Config {
     pub policy: Policy,
