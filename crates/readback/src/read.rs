@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use steadycat_core::{Balances, Fact, FactKind, Lists, Reading, Time, Trigger, Urgency, UserId};
 use steadycat_engine::{ManagementPage, ReadTask, storable};
@@ -30,11 +31,16 @@ impl ReadBack {
     }
 
     /// The address of a page may name its customer, so it stays out of the fact.
-    pub(crate) async fn read_with_pages(
-        &self,
-        task: &ReadTask,
+    pub(crate) fn read_with_pages<'a>(
+        &'a self,
+        task: &'a ReadTask,
         urgency: Urgency,
-    ) -> Result<(Fact, Vec<ManagementPage>)> {
+    ) -> BoxFuture<'a, Result<(Fact, Vec<ManagementPage>)>> {
+        // Boxed, or every crate that awaits it would compile all of it again.
+        Box::pin(self.read_all_needed(task, urgency))
+    }
+
+    async fn read_all_needed(&self, task: &ReadTask, urgency: Urgency) -> Result<(Fact, Vec<ManagementPage>)> {
         let user = task.user.clone();
         let temporary = task.lists.temporary
             || task.trigger == Trigger::Sync

@@ -17,8 +17,8 @@ pub struct Probe {
     /// Those asked for by name or by fixture.
     pub named: Vec<String>,
     replayed: Option<Fixture>,
-    /// Counterexamples to try on top of the usual plans, by scenario.
-    pub known_failures: HashMap<String, Plan>,
+    /// The old code's counterexamples, by scenario. They are known once it is the patched code's turn.
+    pub old_failures: Option<HashMap<String, Plan>>,
 }
 
 pub struct Entry {
@@ -76,8 +76,7 @@ impl Probe {
             };
             entries.push(Entry { source, case });
         }
-        let mut probe =
-            Self { config, seed: options.seed_or_fresh(), entries, named, replayed, known_failures: HashMap::new() };
+        let mut probe = Self { config, seed: options.seed_or_fresh(), entries, named, replayed, old_failures: None };
         probe.drop_idle_controls();
         probe.check_fixture(options).map(|()| probe)
     }
@@ -87,12 +86,18 @@ impl Probe {
     }
 
     pub fn plans(&self, case: &Case) -> Vec<Plan> {
-        let mut plans = match self.replayed.as_ref().filter(|fixture| fixture.scenario.name == case.source.name) {
+        let usual = || case.source.traits.challenge.plans(&case.outline, &self.config, self.seed);
+        let replayed = self.replayed.as_ref().filter(|fixture| fixture.scenario.name == case.source.name);
+        let mut plans = match replayed {
             Some(Fixture { plan, .. }) if plan.is_forged() => vec![plan.clone()],
             Some(Fixture { plan, .. }) => [plan.orderly()].into_iter().chain(plan.tries()).collect(),
-            None => case.source.traits.challenge.plans(&case.outline, &self.config, self.seed),
+            None => usual(),
         };
-        plans.extend(self.known_failures.get(&case.source.name).into_iter().flat_map(Plan::tries));
+        if let Some(failures) = &self.old_failures {
+            // A patch might mend the fixture's order, and break another.
+            plans.extend(replayed.into_iter().flat_map(|_| usual()));
+            plans.extend(failures.get(&case.source.name).into_iter().flat_map(Plan::tries));
+        }
         plans
     }
 

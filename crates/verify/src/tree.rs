@@ -145,7 +145,7 @@ pub fn script_of(command: &str) -> Option<PathBuf> {
     } else {
         Some(program).filter(|program| program.components().count() > 1)?
     };
-    is_inside(script).then(|| script.into())
+    is_inside(script).then(|| script.strip_prefix(".").unwrap_or(script).into())
 }
 
 pub fn is_inside(path: &Path) -> bool {
@@ -208,7 +208,7 @@ async fn output(command: &mut Command) -> Result<String, String> {
 #[test]
 fn a_command_names_its_script_but_not_its_subject() {
     let cases = [
-        ("./check.sh server.js", Some("./check.sh")),
+        ("./check.sh server.js", Some("check.sh")),
         ("CI=1 .venv/bin/python3.11 -u tests/check.py", Some("tests/check.py")),
         ("python -m pytest tests/test_hook.py", Some("tests/test_hook.py")),
         ("grep -q fixed server.js", None),

@@ -30,9 +30,16 @@ pub fn time(cell: &str) -> Option<Timestamp> {
         .or_else(|| text.starts_with("9999-").then_some(Timestamp::MAX))
 }
 
-/// The same, but a number that gives a time before 2001 counts something else, such as a spreadsheet's days.
+/// The same, but not what a spreadsheet has made of a time: a count of days, which gives a time before 2001, or a
+/// rounded number such as `1.79941E+12`, which may be an hour off.
 pub fn recent_time(cell: &str) -> Option<Time> {
-    let time = time(cell).filter(|time| time.as_second() >= 1_000_000_000 || cell.parse::<f64>().is_err())?;
+    const DIGITS_OF_SECONDS: usize = 10;
+    let is_rounded = |(mantissa, _): (&str, _)| mantissa.bytes().filter(u8::is_ascii_digit).count() < DIGITS_OF_SECONDS;
+    let time = time(cell)?;
+    let is_number = text(cell).parse::<f64>().is_ok();
+    if is_number && (time.as_second() < 1_000_000_000 || cell.split_once(['e', 'E']).is_some_and(is_rounded)) {
+        return None;
+    }
     Some(Time::from_millis(time.as_millisecond()))
 }
 
@@ -51,4 +58,15 @@ fn since_1970(mut number: f64) -> Timestamp {
         }
     }
     Timestamp::from_second(number.max(0.0) as i64).unwrap_or(Timestamp::MAX)
+}
+
+#[cfg(test)]
+#[test]
+fn a_time_that_a_spreadsheet_has_spoilt_is_refused() {
+    for exact in ["1799412345000", "1799412345", "1.799412345e+12", "2027-01-08 12:45:45"] {
+        assert_eq!(recent_time(exact), Some(Time::from_millis(1_799_412_345_000)), "{exact}");
+    }
+    for spoilt in ["1.79941E+12", "1.8e9", "46395.53", " 46395 "] {
+        assert_eq!(recent_time(spoilt), None, "{spoilt}");
+    }
 }

@@ -53,7 +53,7 @@ enum Problem {
     UnknownUser(String),
     #[error("no product grants `{0}`")]
     NotInCatalogue(String),
-    #[error("an expectation needs `entitlements` or `balances`")]
+    #[error("an expectation needs `entitlements`, `balances` or `credits`")]
     NothingExpected,
 }
 

@@ -47,15 +47,15 @@ pub(crate) async fn find_customers(
 
 /// Export the customers of one status
 #[utoipa::path(
-    get, path = "/v1/customers.csv", tag = "operations", security(("admin_key" = [])), params(Search, InEnvironment),
+    get, path = "/v1/customers.csv", tag = "operations", security(("admin_key" = [])), params(WithStatus, InEnvironment),
     responses((status = OK, body = String, content_type = "text/csv", description = "One row for each of their entitlements")),
 )]
 pub(crate) async fn export_customers(
     Support(app): Support,
-    Query(search): Query<Search>,
+    Query(WithStatus { status }): Query<WithStatus>,
     Query(InEnvironment { environment }): Query<InEnvironment>,
 ) -> Result<Response, Problem> {
-    let status = chosen("status", search.status.as_deref())?;
+    let status = chosen("status", Some(&status))?;
     let status = status.ok_or_else(|| ProblemKind::InvalidParameter.because("Choose a status."))?;
     let page = move |after| {
         let app = app.clone();
@@ -121,6 +121,13 @@ pub(crate) struct Search {
     pub q: String,
     /// Without `q`: `active`, or the reason of a check, such as `grace_period`.
     pub status: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct WithStatus {
+    /// `active`, or the reason of a check, such as `grace_period`.
+    status: String,
 }
 
 #[derive(Serialize, ToSchema)]

@@ -127,7 +127,10 @@ fn database(
     }
     let status = engine.queries().status().map_err(|error| remedy(&error))?;
     if status.failed > 0 {
-        notes.push(format!("{} events could not be applied: see GET /v1/events?only=failed.", status.failed));
+        notes.push(format!(
+            "{} could not be applied: see GET /v1/events?only=failed.",
+            terminal::counted(status.failed, "event")
+        ));
     }
     Ok(())
 }

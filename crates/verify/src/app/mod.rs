@@ -46,6 +46,8 @@ pub struct App<'a> {
     process: Option<Process>,
     log: File,
     strays: Strays,
+    /// They outlive a restart of the app, but not the run.
+    _strays_of_build: Strays,
     services: Services,
     _port: Port,
 }
@@ -95,7 +97,7 @@ impl<'a> App<'a> {
         build_shell.env.extend(config.app.env.iter().map(|(name, value)| (name.clone(), values.fill(value))));
         let mut shell = build_shell.clone();
         shell.env.extend(provider.environment(&config.app.env));
-        let strays = shell.track_strays();
+        let (strays, strays_of_build) = (shell.track_strays(), build_shell.track_strays());
         let url = parse_url(&config.app.webhook, &values)?;
         Ok(Self {
             config,
@@ -106,6 +108,7 @@ impl<'a> App<'a> {
             process: None,
             log: tempfile::tempfile().map_err(Error::doing("make a temporary file"))?,
             strays,
+            _strays_of_build: strays_of_build,
             services,
             _port: free_port,
         })

@@ -21,6 +21,7 @@ pub struct ObserveError {
 #[derive(Debug, Clone)]
 pub struct Sighting {
     pub state: State,
+    pub expiry: Option<Timestamp>,
     /// What the observers gave, such as `active: 0, expires_at: null`.
     pub raw: String,
 }
@@ -29,6 +30,7 @@ impl App<'_> {
     pub async fn observe(&self, check: &Check, now: Timestamp) -> Result<Sighting, ObserveError> {
         let observers = &self.config.observe;
         let mut look = Look { app: self, values: self.caller.values.clone().with(USER, &check.user), raw: Vec::new() };
+        let mut shown_expiry = None;
         let state = match &check.question {
             Question::Balance => {
                 let balance = look.at("balance", &observers.balance, |_, value| value.map(value::number).transpose());
@@ -44,14 +46,16 @@ impl App<'_> {
                     let if_null = (!never_ends).then_some(Timestamp::MIN);
                     Ok(value::time(value.unwrap_or_default())?.or(if_null))
                 });
-                match (flag, expiry.await?) {
+                let expiry = expiry.await?;
+                shown_expiry = expiry.flatten();
+                match (flag, expiry) {
                     (Some(false), _) => State::Inactive,
                     (_, Some(expiry)) => check.state_until(expiry, now, self.config),
                     (_, None) => State::Active,
                 }
             }
         };
-        Ok(Sighting { state, raw: look.raw.join(", ") })
+        Ok(Sighting { state, expiry: shown_expiry, raw: look.raw.join(", ") })
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use similar::TextDiff;
+use diffy::{DiffOptions, PatchFormatter};
 
 use crate::tree::source_files;
 
@@ -27,11 +27,12 @@ impl Patch {
             let name = |side, text: &Option<String>| {
                 text.as_ref().map_or("/dev/null".into(), |_| format!("{side}/{}", file.display()))
             };
-            let changes =
-                TextDiff::from_lines(before.as_deref().unwrap_or_default(), after.as_deref().unwrap_or_default());
-            let diff = changes.unified_diff().header(&name("a", &before), &name("b", &after)).to_string();
-            if !diff.is_empty() {
-                patch.diff += &diff;
+            let changes = DiffOptions::new()
+                .set_original_filename(name("a", &before))
+                .set_modified_filename(name("b", &after))
+                .create_patch(before.as_deref().unwrap_or_default(), after.as_deref().unwrap_or_default());
+            if !changes.hunks().is_empty() {
+                patch.diff += &PatchFormatter::new().suppress_blank_empty(false).fmt_patch(&changes).to_string();
                 patch.files.push(file);
             }
         }

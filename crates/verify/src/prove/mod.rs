@@ -90,7 +90,7 @@ async fn run_both(probe: &mut Probe, old: &Tree, patched: &Tree, options: &Optio
     let before = run(probe, Side::Old, old.path(), old.provenance.clone(), options).await?;
     // The shrunk plans are among neither side's usual ones, and are what the patch must answer for above all.
     let failures = before.counterexamples().map(|failure| (failure.scenario.clone(), failure.fixture.plan.clone()));
-    probe.known_failures = failures.collect();
+    probe.old_failures = Some(failures.collect());
     let after = run(probe, Side::Patched, patched.path(), patched.provenance.clone(), options).await?;
     Ok(vec![before, after])
 }

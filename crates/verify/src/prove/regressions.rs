@@ -24,3 +24,11 @@ fn broke(old: &ScenarioResult, before: &TrialResult, after: &TrialResult) -> boo
     let orderly = old.trials.iter().find(|trial| trial.plan == before.plan.orderly()).unwrap_or(before);
     izip!(&orderly.is_right, &before.is_right, &after.is_right).contains(&(&true, &true, &false))
 }
+
+/// A trial that ended right can no longer be observed, as when the access check now fails for its customer.
+pub fn lost_sight(old: &ScenarioResult, patched: &ScenarioResult) -> bool {
+    old.trials
+        .iter()
+        .zip(&patched.trials)
+        .any(|(before, after)| before.mark == Mark::Right && after.is_right.is_empty())
+}

@@ -131,7 +131,7 @@ impl<'a> Bench<'a> {
         trials: &mut [&mut Trial<'a>],
         patience: Duration,
     ) -> Result<Vec<String>, Halt> {
-        let accounts = self.admit(trials).await?;
+        let (accounts, was_behind) = (self.admit(trials).await?, self.is_behind);
         self.advance(trials).await?;
         match stage {
             Stage::Calm | Stage::RunningOut | Stage::Reconcile => {}
@@ -142,6 +142,8 @@ impl<'a> Bench<'a> {
                     sleep(patience).await;
                 }
                 trials.iter_mut().for_each(|trial| trial.end_outage(&self.provider.sandbox));
+                // A queue that keeps its order rightly held the markers back until now.
+                self.is_behind = was_behind;
             }
             Stage::Restart => {
                 self.retry(trials).await?;

@@ -101,8 +101,13 @@ impl Trial<'_> {
     /// The same bodies, signed afresh. Returns whether any was accepted.
     pub(super) async fn retry(&mut self, bench: &Bench<'_>) -> bool {
         let owed_before = self.owed.len();
+        let mut may_be_at_work = false;
         for event in self.owed.clone() {
+            if may_be_at_work {
+                sleep(bench.pause()).await;
+            }
             let (outcome, answer) = bench.app.webhook.deliver(&self.history.events[event].body, Interval::ZERO).await;
+            may_be_at_work = outcome.is_success();
             self.record(Attempt { step: None, event, outcome, answer });
         }
         self.owed.len() < owed_before

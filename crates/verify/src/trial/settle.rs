@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Bench, Trial, Unsettled};
 use crate::app::{ObserveError, Sighting};
+use crate::state::State;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 /// The first look finds everything new, and slow observers may take until the deadline for one more.
@@ -18,6 +19,13 @@ impl Trial<'_> {
     async fn look(&mut self, bench: &Bench<'_>) -> bool {
         let before = self.states();
         self.sightings = self.observe(bench, self.history.ends_at).await;
+        // An app may revoke by storing the present as the expiry, and that is later than the history's end.
+        let since_the_end = self.history.ends_at..=Timestamp::now();
+        for sighting in self.sightings.iter_mut().flatten() {
+            if sighting.expiry.is_some_and(|expiry| since_the_end.contains(&expiry)) {
+                sighting.state = State::Inactive;
+            }
+        }
         before != self.states()
     }
 

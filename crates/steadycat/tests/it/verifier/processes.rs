@@ -98,3 +98,12 @@ fn the_usual_authorities_are_trusted_only_beside_an_allowed_host() {
         assert_eq!(read(folder.path().join("trusted")).contains("the usual authority"), is_trusted);
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_daemon_that_the_build_starts_ends_with_the_run() {
+    let daemon = "setsid sh -c \"echo \\$$ >new; mv new pid; exec sleep 600\"";
+    let folder = project_with("exit 1", &format!("app.build = '{daemon} & until [ -e pid ]; do sleep 0.1; done'"));
+    run(folder.path(), &["verify"]).expect(3, "did not start");
+    eventually("the daemon ends", || !is_running(read(folder.path().join("pid")).trim()));
+}

@@ -102,12 +102,19 @@ const CARELESS: [[&str; 3]; 6] = [
     ],
 ];
 
-fn prove(target: &str, patch: &str) -> super::Outcome {
+/// Its folder `node/patched` holds the handler.
+fn examples_with(handler: &str) -> TempDir {
     let copy = copy_of_examples();
     let folder = copy.path().join("node");
     write(&folder, "patched/old.js", &read(folder.join("last-write-wins/handler.js")));
-    write(&folder, "patched/handler.js", &format!("{PRELUDE}\nmodule.exports = {patch};"));
-    run(&folder, &["prove", "--before", "last-write-wins", "--after", "patched", "--orders", "6", "--scenario", target])
+    write(&folder, "patched/handler.js", &format!("{PRELUDE}\nmodule.exports = {handler};"));
+    copy
+}
+
+const PROVE: [&str; 7] = ["prove", "--before", "last-write-wins", "--after", "patched", "--orders", "6"];
+
+fn prove(target: &str, patch: &str) -> super::Outcome {
+    run(&examples_with(patch).path().join("node"), &[&PROVE[..], &["--scenario", target]].concat())
 }
 
 #[test]
@@ -116,16 +123,78 @@ fn no_careless_patch_is_proven() {
     side_by_side(&CARELESS, |[target, patch, reason]| drop(prove(target, patch).expect(1, reason)));
 }
 
+const NEWEST_WINS: &str = "{ ...old, receive(event) {
+    const decides = event.entitlement_ids && /PURCHASE|RENEWAL|EXPIRATION/.test(event.type);
+    const place = `${event.purchased_at_ms} ${event.event_timestamp_ms}`;
+    if (decides && place < (stored.get(event.app_user_id) ?? '')) return;
+    if (decides) stored.put(event.app_user_id, place);
+    old.receive(event);
+} }";
+
 /// Where the old code is wrong even in order, some orders came right by luck, and no longer do.
 #[test]
 #[ignore = "needs Node"]
 fn a_patch_that_mends_only_its_target_is_proven() {
-    let newest_wins = "{ ...old, receive(event) {
-        const decides = event.entitlement_ids && /PURCHASE|RENEWAL|EXPIRATION/.test(event.type);
-        const place = `${event.purchased_at_ms} ${event.event_timestamp_ms}`;
-        if (decides && place < (stored.get(event.app_user_id) ?? '')) return;
-        if (decides) stored.put(event.app_user_id, place);
-        old.receive(event);
-    } }";
-    prove("late-expiration", newest_wins).expect(0, "Still failing, and no target");
+    prove("late-expiration", NEWEST_WINS).expect(0, "Still failing, and no target");
+}
+
+/// `lifetime-outlasts-subscription` fails on both sides, but the old code was right when its events came in reverse.
+#[test]
+#[ignore = "needs Node"]
+fn a_patch_that_breaks_the_access_check_in_a_failing_scenario_is_not_proven() {
+    let patch = format!(
+        "((mended, heard) => ({{
+           receive(event) {{
+             heard[event.app_user_id] = `${{heard[event.app_user_id] ?? ''}}${{event.type}} ${{event.product_id}} `;
+             mended.receive(event);
+           }},
+           account(user) {{
+             if (/^EXPIRATION.*pro_forever/.test(heard[user])) throw new Error('no such plan');
+             return mended.account(user);
+           }},
+         }}))({NEWEST_WINS}, {{}})"
+    );
+    prove("late-expiration", &patch).expect(3, "can no longer be observed, in: lifetime-outlasts-subscription");
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn a_patch_for_a_fixture_must_get_the_other_orders_right_too() {
+    let copy = examples_with(NEWEST_WINS);
+    let folder = copy.path().join("node");
+    shell(&folder, "! steadycat verify --dir last-write-wins --scenario late-expiration --receipt before");
+    let fixture = shell(&folder, "ls before/fixtures/late-expiration-*.json");
+    let outcome = run(&folder, &[&PROVE[..], &["--replay", fixture.trim()]].concat()).expect(0, "late-expiration");
+    let [old, patched] = [0, 1].map(|side| {
+        let scenarios = outcome.receipt["runs"][side]["scenarios"].as_array().unwrap();
+        let trials = scenarios.iter().find(|it| it["name"] == "late-expiration").unwrap()["trials"].as_array().unwrap();
+        trials.iter().map(|trial| trial["delivery"].to_string()).unique().count()
+    });
+    assert!(old == 2 && patched >= 6, "{old} orders, then {patched}");
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn a_handler_may_revoke_by_storing_the_present_as_the_expiry() {
+    let copy = examples_with(
+        "{ account: (user) => ({ until: stored.get(user) ?? null, credits: 0 }),
+           receive: (event) =>
+             stored.put(event.app_user_id, new Date(isExpiration(event) ? Date.now() : event.expiration_at_ms)) }",
+    );
+    let folder = copy.path().join("node");
+    let config = read(folder.join("steadycat.verify.toml"));
+    write(&folder, "steadycat.verify.toml", &config.replace("active =", "expires_at =").replace("/premium", "/until"));
+    run(&folder, &["verify", "--dir", "patched", "--scenario", "expiry-ends-access"]).expect(0, "PASSED");
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn a_queue_may_wait_out_an_outage() {
+    let copy = examples_with(
+        "{ ...reads, queue: Promise.resolve(), receive(event) {
+             const work = () => readBack(event).catch(() => new Promise((go) => setTimeout(go, 50)).then(work));
+             this.queue = this.queue.then(work);
+        } }",
+    );
+    run(&copy.path().join("node"), &["verify", "--dir", "patched", "--scenario", "failing-api"]).expect(0, "PASSED");
 }
