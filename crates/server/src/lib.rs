@@ -17,6 +17,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use steadycat_engine::{Engine, expiry_warning};
 use steadycat_readback::ReadBack;
 use tokio::net::TcpListener;
@@ -25,6 +26,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::app::{App, Applier, Credentials};
 use crate::http::listener;
+use crate::problem::{Problem, ProblemKind};
 use crate::settings::{Settings, SettingsError};
 use crate::workers::Workers;
 
@@ -60,6 +62,14 @@ pub fn open_engine(settings: &Settings, clock: steadycat_engine::Clock) -> Resul
         .map_err(|cause| StartError::Database { location: settings.database.to_string(), cause })
 }
 
+fn router(app: Arc<App>) -> Router {
+    routes::router()
+        .merge(dashboard::router())
+        .fallback(dashboard::unknown_address)
+        .method_not_allowed_fallback(async || Problem::from(ProblemKind::MethodNotAllowed))
+        .with_state(app)
+}
+
 impl Server {
     pub async fn start(settings: Settings, clock: steadycat_engine::Clock) -> Result<Self, StartError> {
         let credentials = Credentials::new(&settings)?;
@@ -91,7 +101,7 @@ impl Server {
 
         let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
         Workers { app: &app, tasks: &tasks, stopping: &stopping }.spawn(settings.feed_retention);
-        tasks.spawn(listener::serve(listener, routes::router(app.clone()), stopping.clone()));
+        tasks.spawn(listener::serve(listener, router(app.clone()), stopping.clone()));
         Ok(Self { address, app, stopping, tasks, applier })
     }
 

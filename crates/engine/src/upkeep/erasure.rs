@@ -122,7 +122,7 @@ fn rename_in_record(state: &mut WorkingSet<'_>, id: CustomerId, renaming: &Renam
     Ok(())
 }
 
-/// The value after `rename`, if that changes it.
+/// The value after `rename`, if that changes it. One that is damaged is left, or it would block the erasure for ever.
 fn renamed<T>(stored: &Compressed, rename: impl FnOnce(&mut T)) -> Option<Compressed>
 where
     T: Serialize + DeserializeOwned + Clone + PartialEq,

@@ -54,7 +54,7 @@ use crate::problem::{Problem, ProblemBody, ProblemKind};
 )]
 struct Document;
 
-pub(crate) fn router(app: Arc<App>) -> Router {
+pub(crate) fn router() -> Router<Arc<App>> {
     let (router, document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(reads::sync_customer))
         .routes(routes!(transactions::create_transaction))
@@ -123,12 +123,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .routes(routes!(health::check_readiness))
         .split_for_parts();
     let document = Bytes::from(complete(document).to_json().expect("the document is plain data"));
-    router
-        .merge(crate::dashboard::router())
-        .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], document)))
-        .fallback(crate::dashboard::unknown_address)
-        .method_not_allowed_fallback(async || Problem::from(ProblemKind::MethodNotAllowed))
-        .with_state(app)
+    router.route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], document)))
 }
 
 /// Adds what every route has in common.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
+use serde::Serialize;
 use steadycat_channels::{SendResult, WebhookEndpoint};
 use steadycat_engine::{Engine, OutgoingChange, Result};
 use tokio::sync::Mutex;
@@ -20,6 +20,13 @@ const PATIENCE: Duration = Duration::from_millis(250);
 const PAUSE_FOR_DEAD_ENDPOINT: Duration = Duration::from_secs(1);
 
 type Sent = (OutgoingChange, SendResult);
+
+#[derive(Serialize)]
+struct Message {
+    r#type: &'static str,
+    timestamp: String,
+    data: CustomerBody,
+}
 
 pub(super) struct Pusher {
     engine: Arc<Engine>,
@@ -67,8 +74,9 @@ impl Pusher {
     fn send(&self, change: OutgoingChange) -> impl Future<Output = Sent> + use<> {
         let (now, endpoint, data) = (self.engine.now(), self.endpoint.clone(), CustomerBody::from(change.view.clone()));
         async move {
-            let body = json!({ "type": "customer.changed", "timestamp": now.to_string(), "data": data });
-            let result = endpoint.send(&change.id(), now.seconds(), body.to_string().as_bytes()).await;
+            let message = Message { r#type: "customer.changed", timestamp: now.to_string(), data };
+            let body = serde_json::to_vec(&message).expect("it is plain data");
+            let result = endpoint.send(&change.id(), now.seconds(), &body).await;
             (change, result)
         }
     }
