@@ -42,7 +42,7 @@ use utoipa_axum::routes;
 
 use self::wallets::{holds, statement, transactions};
 use crate::app::App;
-use crate::problem::{Problem, ProblemBody, ProblemKind};
+use crate::problem::ProblemBody;
 
 #[derive(OpenApi)]
 #[openapi(

@@ -22,8 +22,16 @@ pub(super) struct Eligibility {
     pub counts: bool,
     /// Whether a trial with no amount of its own gets the product's.
     pub rewards_trials: bool,
-    /// The first that the settings said of its product since it was charged, and from when.
-    pub first_mapped: Option<(Grant, Time)>,
+    pub first_mapped: Option<Mapping>,
+}
+
+/// The first that the settings said of a payment's product since it was charged.
+#[derive(Clone, Copy)]
+pub(super) struct Mapping {
+    pub grant: Grant,
+    pub since: Time,
+    /// Whether its buyer had the free allowance until then.
+    pub follows_free: bool,
 }
 
 impl Eligibility {
@@ -75,11 +83,14 @@ impl Eligibility {
     }
 }
 
-fn first_mapped(payment: &Payment<'_>, code: &str, awarding: &Awarding<'_>) -> Option<(Grant, Time)> {
+fn first_mapped(payment: &Payment<'_>, code: &str, awarding: &Awarding<'_>) -> Option<Mapping> {
     let (terms, in_force) = (payment.terms(), awarding.settings.until(payment.charged_at).len().checked_sub(1)?);
     awarding.settings.0[in_force..].iter().find_map(|settings| {
         let currency = currency_in(settings, payment, code).filter(|it| it.family_shared || !terms.family_shared)?;
-        Some((currency.grant_for(terms.product.as_deref()?, payment.store)?, settings.holds_from))
+        let (grant, since) = (currency.grant_for(terms.product.as_deref()?, payment.store)?, settings.holds_from);
+        let before = awarding.settings.0[in_force..].iter().rfind(|earlier| earlier.holds_from < since);
+        let follows_free = before.and_then(|it| currency_in(it, payment, code)).is_some_and(|it| it.free.is_some());
+        Some(Mapping { grant, since, follows_free })
     })
 }
 

@@ -1,6 +1,6 @@
 //! What one payment grants of one currency.
 
-use super::eligibility::Eligibility;
+use super::eligibility::{Eligibility, Mapping};
 use super::proration::{Prepaid, share_left};
 use crate::wallet::schedule::Schedule;
 use crate::{Credit, Funding, Grant, MAX_AMOUNT, Payment, Time};
@@ -46,7 +46,7 @@ impl Share {
         let credit = match grant {
             Some(grant) if is_paid => plan.paid_credit(grant),
             Some(grant) => plan.trial_credit(grant, eligibility.rewards_trials),
-            None => joined.and_then(|(grant, since)| plan.later_cycles(grant, since)),
+            None => joined.and_then(|mapping| plan.later_cycles(mapping)),
         };
 
         let is_lump = |credit: &&Credit| !credit.is_timed();
@@ -55,10 +55,17 @@ impl Share {
             left if is_charged => Some(left.unwrap_or(Prepaid::nothing(payment)).plus(payment, lasting)),
             left => left,
         };
-        let grants_here = credit.is_some() || (is_paid && (grant.is_some() || joined.is_some()));
+        let covers_from = match joined {
+            // A change of the settings must not take away the free allowance before the plan has paid anything.
+            Some(Mapping { follows_free: true, .. }) => {
+                credit.as_ref().and_then(|it| it.next_cycle(it.starts_at)).map(|cycle| cycle.start)
+            }
+            Some(Mapping { since, .. }) => Some(since.max(plan.starts_at)),
+            None => (credit.is_some() || (is_paid && grant.is_some())).then_some(plan.starts_at),
+        };
         Self {
             bonus: grant.filter(|_| is_charged).map_or(0, |grant| grant.first),
-            cover: plan.span(credit.as_ref()).filter(|_| grants_here),
+            cover: covers_from.zip(plan.end(credit.as_ref())),
             prepaid: prepaid.map(|prepaid| prepaid.running_as(payment)),
             funded: funded || credit.is_some(),
             credit,
@@ -141,7 +148,7 @@ impl<'a> Plan<'a> {
     }
 
     /// For a period that was running when its product came to have a schedule.
-    fn later_cycles(&self, grant: Grant, since: Time) -> Option<Credit> {
+    fn later_cycles(&self, Mapping { grant, since, .. }: Mapping) -> Option<Credit> {
         let mut credit = self.credit(grant, since.max(self.starts_at))?;
         credit.given_before = credit.amount;
         let is_replaced = self.payment.replaced_at.is_some_and(|at| at <= credit.starts_at);
@@ -169,9 +176,9 @@ impl<'a> Plan<'a> {
         Some(credit)
     }
 
-    /// The time for which it runs. A pack has none.
-    fn span(&self, credit: Option<&Credit>) -> Option<(Time, Time)> {
+    /// A pack has none.
+    fn end(&self, credit: Option<&Credit>) -> Option<Time> {
         let end = self.payment.credited_until().or_else(|| Some(credit?.schedule?.period_end))?;
-        Some((self.starts_at, self.payment.ended_early_at().map_or(end, |early| early.min(end))))
+        Some(self.payment.ended_early_at().map_or(end, |early| early.min(end)))
     }
 }

@@ -13,6 +13,7 @@ use crate::harness::{Harness, START, credits, id, later, pack, purchase, request
 on_both_databases!(
     a_statement_says_what_expires_and_what_comes_next,
     a_subscriber_from_before_gets_the_months_to_come,
+    a_newly_mapped_plan_leaves_the_free_allowance_until_it_pays,
     a_change_of_plan_ends_the_old_schedule,
     the_free_allowance_needs_no_customer_and_is_not_doubled_by_a_login,
     grace_gives_the_free_allowance_and_recovery_keeps_the_rollover,
@@ -54,6 +55,22 @@ fn a_subscriber_from_before_gets_the_months_to_come(database: &TestDatabase) {
     }
     harness.set_clock(months_after(START, 12));
     assert_eq!(harness.spendable("A"), 10);
+    harness.assert_rebuilds_alike();
+}
+
+fn a_newly_mapped_plan_leaves_the_free_allowance_until_it_pays(database: &TestDatabase) {
+    let mut unmapped = plans();
+    unmapped.currencies.get_mut("credits").unwrap().products.retain(|product, _| product == "coins");
+    let (before, monthly) = (Harness::with_config(database, unmapped), purchase("e2", "B"));
+    before.deliver([&annual("e1", "A"), &monthly]);
+    before.set_clock(day(1));
+    ["A", "B"].into_iter().for_each(|user| drop(before.adjust(user, "job", -6).unwrap()));
+
+    let harness = Harness::started_at(database, plans(), day(2));
+    harness.deliver([&later(&monthly, "CANCELLATION", day(2))]);
+    assert_eq!(["A", "B"].map(|user| harness.spendable(user)), [4; 2]);
+    harness.set_clock(months_after(START, 1));
+    assert_eq!(harness.balance("A"), 500);
     harness.assert_rebuilds_alike();
 }
 
