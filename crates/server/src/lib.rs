@@ -63,7 +63,7 @@ pub fn open_engine(settings: &Settings, clock: steadycat_engine::Clock) -> Resul
 }
 
 fn router(app: Arc<App>) -> Router {
-    routes::router()
+    routes::router(&app)
         .merge(dashboard::router())
         .fallback(dashboard::unknown_address)
         .method_not_allowed_fallback(async || Problem::from(ProblemKind::MethodNotAllowed))

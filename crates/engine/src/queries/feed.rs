@@ -69,10 +69,12 @@ impl FromStr for Cursor {
     type Err = BadCursor;
 
     fn from_str(text: &str) -> Result<Self, BadCursor> {
-        let (place, version, seal) = text.split('_').collect_tuple().unwrap_or((text, "0", "0"));
+        let Some((place, version, seal)) = text.split('_').collect_tuple() else {
+            return Ok(Self { place: text.parse()?, version: 0, seal: 0 });
+        };
         Ok(Self {
             place: place.parse()?,
-            version: number(version)?,
+            version: number(version).ok().filter(|&version| version > 0).ok_or(BadCursor::Unknown)?,
             seal: seal.parse().map_err(|_| BadCursor::Unknown)?,
         })
     }
@@ -193,4 +195,13 @@ pub(crate) fn states(state: &mut WorkingSet<'_>, changes: &[ChangeRow]) -> Resul
     let wanted: Vec<_> = changes.iter().map(subject).process_results(|all| all.unique().collect())?;
     let views = wanted.iter().zip(views(state, &wanted)?).filter_map(|(key, view)| Some((key, view?)));
     Ok(views.filter(|(key, view)| major.contains(key) || !view.is_empty()).map(|(&(id, _), view)| (id, view)).collect())
+}
+
+#[cfg(test)]
+#[test]
+fn a_cursor_has_a_seal_only_with_a_version() {
+    for given_out in ["5", "5.2", "5_7_55"] {
+        assert_eq!(given_out.parse::<Cursor>().unwrap().to_string(), given_out);
+    }
+    assert_eq!("5_0_55".parse::<Cursor>(), Err(BadCursor::Unknown));
 }

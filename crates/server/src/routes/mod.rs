@@ -54,7 +54,7 @@ use crate::problem::ProblemBody;
 )]
 struct Document;
 
-pub(crate) fn router() -> Router<Arc<App>> {
+pub(crate) fn router(app: &Arc<App>) -> Router<Arc<App>> {
     let (router, document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(reads::sync_customer))
         .routes(routes!(transactions::create_transaction))

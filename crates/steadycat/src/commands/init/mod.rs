@@ -85,6 +85,7 @@ fn next_steps(config: &Path, registers_webhook: bool) -> String {
   2. {webhook}
   3. From your backend, call GET /v1/customers/ID/entitlements/KEY with the file's api_key.
      Or fill in [feed.tables] to keep your own table, and run `steadycat compare{flag}`.
+  4. Run `steadycat doctor{flag}`. It says what is missing, such as the RevenueCat key that mends lost webhooks.
 "
     )
 }
