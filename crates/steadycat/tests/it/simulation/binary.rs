@@ -17,7 +17,7 @@ use super::plans::currencies_toml;
 use super::setting;
 use super::story::{story, wants_stories};
 use super::timeline::{CHANGE_DAY, Conditions, Record, Timeline, random_spend};
-use crate::served::{LocalRevenueCat, Served, answer, outcome, steadycat};
+use crate::served::{LocalRevenueCat, Served, answer, eventually, outcome, steadycat};
 
 on_both_databases!(webhooks_alone_are_right_wherever_they_tell, reconciliation_repairs_what_was_dropped);
 
@@ -73,8 +73,12 @@ impl Takeover {
 
     /// First the operator credits whatever has turned up of the product that was mapped late.
     pub fn compare(&self, served: &Served, stage: Stage) -> Tally {
-        let credit = served.client.post(served.url("/v1/uncredited/credit")).bearer_auth(ADMIN_KEY);
-        assert_eq!(self.runtime.block_on(answer(credit)).0, 200);
+        // A 503 asks for another try, as when replicas with a backlog of reads keep the database busy.
+        let credit = async || {
+            let request = served.client.post(served.url("/v1/uncredited/credit")).bearer_auth(ADMIN_KEY);
+            Some(answer(request).await.0).filter(|&status| status != 503)
+        };
+        assert_eq!(self.runtime.block_on(eventually("the withheld payments to be credited", credit)), 200);
         let world = self.world();
         let mut judge = Judge::new(&world, &self.record, stage);
         let (_, listed) = self.runtime.block_on(answer(served.admin("/v1/uncredited?limit=1000")));
