@@ -203,9 +203,7 @@ impl Chain<'_> {
     /// Its last allowance, if the charge follows it without a lapse.
     fn renewed_by(&self, charge: &Charge) -> Option<AllowanceKey> {
         let gap = self.allowances.last()?.0.duration_since(charge.period.transaction.starts_at).unsigned_abs();
-        self.last_allowance().filter(|_| {
-            charge.switch.is_none() && self.segment.terminated_at.is_none() && gap <= LONGEST_RENEWAL_WINDOW.into()
-        })
+        self.last_allowance().filter(|_| self.segment.terminated_at.is_none() && gap <= LONGEST_RENEWAL_WINDOW.into())
     }
 
     /// Whether the change ends nothing of value: it pays its way out of a trial, or is as good as a renewal.
