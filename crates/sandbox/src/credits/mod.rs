@@ -82,12 +82,13 @@ impl CreditOracle {
         let periods = charges.iter().filter(|charge| charge.may_credit(owner) && !charge.is_paid_later);
         let most_granted: i64 = periods.map(|charge| self.largest_amount(charge)).sum();
         let months_spent_in = |id| self.spends.get(id).into_iter().flatten().map(|&(at, _)| end_of_month(at)).dedup();
-        let months = ids_of(owner).into_iter().flat_map(months_spent_in).collect_vec();
-        let months_apart = if ids_of(owner).len() > 1 { months.len() as i64 } else { 0 };
+        let months_of = |owner| ids_of(owner).into_iter().flat_map(months_spent_in).count() as i64;
+        // What an earlier holder had for free decides how much of their allowance was left to hand over.
+        let months_apart: i64 = owners.iter().filter(|owner| ids_of(owner).len() > 1).map(|it| months_of(it)).sum();
         ExpectedBalance {
             balance: opening + granted + allowances.used_or_usable(owner, at, self.free) - spent,
             rounding: lasting.iter().filter(|grant| grant.is_prorated).count() as i64 + months_apart * self.free,
-            ceiling: opening + most_granted + (months.len() as i64 + 1) * self.free - spent,
+            ceiling: opening + most_granted + (months_of(owner) + 1) * self.free - spent,
         }
     }
 

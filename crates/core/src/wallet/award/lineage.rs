@@ -2,16 +2,20 @@
 
 use std::time::Duration;
 
-use crate::{Funding, Payment};
+use crate::{Funding, Payment, Time};
 
 /// A renewal begins within this long of the end of the period before it. Later, the subscription has lapsed.
 const RENEWAL_GAP: Duration = Duration::from_hours(24);
+/// A new plan begins within this long of when it ends the old one.
+const HANDOVER_GAP: Duration = Duration::from_secs(5);
 
 /// The place of the paid period that this payment renews without a lapse.
 pub(super) fn renewed(payments: &[Payment<'_>], index: usize) -> Option<usize> {
     let previous = previous(payments, index)?;
     let (old, new) = (&payments[previous], &payments[index]);
-    (old.ended_early_at().is_none() && begins_as_ends(new, old)).then_some(previous)
+    // A read shows a period as cut short by a change of plan that was as good as its renewal.
+    let gave_way = |at: Time| old.terminated_at() == Some(at) && at.is_within(HANDOVER_GAP, new.terms().start);
+    (old.ended_early_at().is_none_or(gave_way) && begins_as_ends(new, old)).then_some(previous)
 }
 
 /// Whether nothing was charged for its subscription before. One whose beginning we do not know was charged before.

@@ -2,11 +2,12 @@
 
 use std::fmt::Write;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::Value;
 use steadycat_core::{Environment, FactKind, Time, UserId};
 use steadycat_engine::Engine;
-use steadycat_sandbox::{StoreTransaction, World};
+use steadycat_sandbox::{EventKind, StoreTransaction, World};
 
 use super::plans::CURRENCIES;
 use super::timeline::Record;
@@ -15,7 +16,19 @@ pub fn wants_stories() -> bool {
     super::setting("SIMULATION_STORIES", 0) > 0
 }
 
+/// With the stories of those on the other side of their transfers.
 pub fn story(world: &World, record: &Record, engine: &Engine, user: &str, environment: Environment) -> String {
+    let aliases = |user| world.truth(user, super::compare::as_the_sandbox_says(environment)).aliases;
+    let (own, transfers) = (aliases(user), world.events().iter().filter(|event| event.kind() == EventKind::Transfer));
+    let theirs = transfers.filter(|transfer| transfer.user_ids().any(|id| own.iter().any(|alias| alias == id)));
+    let involved =
+        [user].into_iter().chain(theirs.flat_map(|transfer| transfer.user_ids())).unique_by(|id| aliases(id));
+    involved
+        .map(|id| format!("story of {:?}\n{}", aliases(id), story_of(world, record, engine, id, environment)))
+        .join("")
+}
+
+fn story_of(world: &World, record: &Record, engine: &Engine, user: &str, environment: Environment) -> String {
     let truth = world.truth(user, super::compare::as_the_sandbox_says(environment));
     let changes = record.oracles[CURRENCIES[0]].plans.iter().map(|&(from, _)| short(from));
     let mut text = format!("{:?}\nsettings from {:?}\n", world.config().readings, changes.collect::<Vec<_>>());
