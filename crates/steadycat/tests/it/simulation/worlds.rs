@@ -1,5 +1,6 @@
 //! The whole timeline, in one process, for many seeds.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use steadycat_core::UserId;
@@ -29,14 +30,25 @@ fn lost_webhooks_and_one_reconcile(database: &TestDatabase) {
     run(database, 4000, 0.1, false);
 }
 
+/// On Play, one of its people changes plan five hours before the renewal, and a read shows the old period cut short.
+#[test]
+fn a_read_takes_no_rollover_away() {
+    play(&TestDatabase::sqlite(), 4001..4002, 250, 0.1, false);
+}
+
 fn run(database: &TestDatabase, first_seed: u64, lost: f64, reads: bool) {
+    let first_seed = first_seed + setting("SIMULATION_SEED", 0);
+    let worlds = setting("SIMULATION_WORLDS", if database.is_sqlite() { 3 } else { 1 });
+    play(database, first_seed..first_seed + worlds, setting("SIMULATION_PEOPLE", 100) as usize, lost, reads);
+}
+
+fn play(database: &TestDatabase, seeds: Range<u64>, people: usize, lost: f64, reads: bool) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let runtime = Arc::new(runtime);
-    let (first_seed, people) = (first_seed + setting("SIMULATION_SEED", 0), setting("SIMULATION_PEOPLE", 100) as usize);
     let ends_at = "2026-12-01T15:00:00Z".parse().unwrap();
     let (mut before, mut after, mut events) = (Tally::default(), Tally::default(), 0);
     let (mut calls, mut changed) = (0, 0);
-    for seed in (first_seed..).take(setting("SIMULATION_WORLDS", if database.is_sqlite() { 3 } else { 1 }) as usize) {
+    for seed in seeds {
         let database = database.sibling();
         let mut timeline = Timeline::new(&database, Conditions { seed, people, lost, reads, ends_at }, runtime.clone());
         timeline.live_until(DAYS);
