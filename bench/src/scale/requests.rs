@@ -102,7 +102,7 @@ const REQUESTS: &[(&str, &str, &str)] = &[
     ("GET /v1/recovery/cases.csv", "", "{user}"),
     ("DELETE /v1/customers/{user}", "", ""),
 ];
-/// A request that takes longer is not repeated.
+/// A GET that takes longer is not repeated. Later requests rest on what the others do for each customer.
 const SLOW_MS: f64 = 500.0;
 
 pub async fn time_each(address: SocketAddr, samples: &[Sample]) -> Column {
@@ -126,7 +126,7 @@ pub async fn time_each(address: SocketAddr, samples: &[Sample]) -> Column {
             times.push(millis_since(started));
             assert!(status.is_success() && answer.contains(&fill(expected)), "{request}: {status} {answer:.2000}");
             *made = serde_json::from_str::<Value>(&answer).unwrap_or_default()["id"].clone();
-            if millis_since(started) > SLOW_MS {
+            if method == "GET" && millis_since(started) > SLOW_MS {
                 break;
             }
         }
