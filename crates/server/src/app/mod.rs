@@ -2,6 +2,7 @@
 
 mod applier;
 mod batcher;
+mod blocking;
 mod credentials;
 mod keyring;
 mod own_alerts;
@@ -23,7 +24,8 @@ use tokio::sync::Semaphore;
 
 pub(crate) use self::applier::Applier;
 use self::applier::Waker;
-use self::batcher::{Batcher, DATABASE_TIMEOUT};
+use self::batcher::Batcher;
+pub(crate) use self::blocking::off_thread;
 pub(crate) use self::credentials::Credentials;
 pub(crate) use self::keyring::Caller;
 use self::keyring::Keyring;
@@ -198,15 +200,6 @@ impl App {
         work: impl FnOnce(&Engine) -> steadycat_engine::Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
         let engine = self.engine.clone();
-        let answer = async {
-            let turn = turns.clone().acquire_owned().await;
-            off_thread(move || (work(&engine), turn).0).await
-        };
-        Ok(tokio::time::timeout(DATABASE_TIMEOUT, answer).await.map_err(|_| ProblemKind::DatabaseUnavailable)??)
+        Ok(blocking::in_turn(turns, move || work(&engine)).await??)
     }
-}
-
-/// Runs blocking work where it cannot stall the async threads.
-pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }
