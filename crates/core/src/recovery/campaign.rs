@@ -160,15 +160,13 @@ impl Campaign {
         plan
     }
 
-    /// The step that is to come first if the case stays open, among those that `is_ahead`, and when it falls due.
-    pub fn next_step(&self, case: &Case, is_ahead: impl Fn(&str, &Step) -> bool) -> Option<(&Step, Time)> {
-        let due_at = |step: &Step| {
+    /// Each step that is to come if the case stays open, with its name and when it falls due.
+    pub fn schedule<'a>(&'a self, case: &Case) -> impl Iterator<Item = (&'a str, &'a Step, Time)> {
+        self.steps().filter_map(|(name, step)| {
             let at = step.counts_from(case).or(case.access_ends)? + step.after;
             let is_lapsed_by_then = case.stage == Stage::Lapsed || case.access_ends.is_some_and(|end| end <= at);
-            (step.stage != Some(Stage::AtRisk) || !is_lapsed_by_then).then_some(at)
-        };
-        let ahead = self.steps().filter(|(name, step)| is_ahead(name, step));
-        ahead.filter_map(|(_, step)| Some((step, due_at(step)?))).min_by_key(|&(_, at)| at)
+            (step.stage != Some(Stage::AtRisk) || !is_lapsed_by_then).then_some((name, step, at))
+        })
     }
 }
 

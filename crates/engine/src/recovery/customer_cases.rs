@@ -170,10 +170,9 @@ impl CustomerCases {
         let campaign = self.settings.config.recovery.campaigns.get(&case.kind).filter(|_| gets_messages)?;
         let stage_at =
             |time: Time| if case.access_ends.is_some_and(|end| end <= time) { Stage::Lapsed } else { case.stage };
-        let unsent = campaign.steps().filter(|(name, _)| messages.iter().all(|it| it.step != *name));
-        let ahead = unsent.filter_map(|(name, _)| campaign.next_step(case, |other, _| other == name));
-        let allowed = ahead.filter(|&(step, at)| !is_barred(step, &Case { stage: stage_at(at), ..case.clone() }));
-        let (step, due_at) = allowed.min_by_key(|&(_, at)| at)?;
+        let unsent = campaign.schedule(case).filter(|(name, ..)| messages.iter().all(|it| it.step != *name));
+        let allowed = unsent.filter(|&(_, step, at)| !is_barred(step, &Case { stage: stage_at(at), ..case.clone() }));
+        let (_, step, due_at) = allowed.min_by_key(|&(.., at)| at)?;
         Some(NextMessage { channel: step.channel, template: step.template(case.kind, stage_at(due_at)), due_at })
     }
 
