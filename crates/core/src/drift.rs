@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::store::BILLING_RETRY_WINDOW;
 use crate::{Access, Environment, Holdings, Reason, Subscription, Time, Trigger, is_default};
 
 pub const RECHECK_AFTER: Duration = Duration::from_secs(30);
@@ -12,8 +13,6 @@ pub const RECHECK_AFTER: Duration = Duration::from_secs(30);
 const RENEWAL_PATIENCE: Duration = Duration::from_mins(30);
 const GRACE_RECHECK: Duration = Duration::from_hours(3);
 const BILLING_RETRY_RECHECK: Duration = Duration::from_hours(24);
-/// No store tries a failed payment for longer.
-const BILLING_RETRY_WINDOW: Duration = Duration::from_hours(60 * 24);
 const EXPIRY_TOLERANCE: Duration = Duration::from_mins(1);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,11 @@
 //! Where a purchase was made.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
+
+/// No store tries a failed payment for longer.
+pub(crate) const BILLING_RETRY_WINDOW: Duration = Duration::from_hours(60 * 24);
 
 #[derive(
     Debug,

@@ -44,6 +44,8 @@ pub(crate) enum Says {
     RefundReversed,
     /// The period had begun, and its own invoice failed.
     InvoiceFailed,
+    /// Play could not charge for the next period.
+    RenewalFailed,
     Extended,
     ProductChanged,
     Terminated,
@@ -139,6 +141,11 @@ impl Report {
         if self.one_time { (start - ONE_TIME_DOUBT).day()..=(start + ONE_TIME_DOUBT).day() } else { 0..=0 }
     }
 
+    /// Whether its subscription may go on under another id, which only its dates tie to this one.
+    pub fn foretells_new_id(&self) -> bool {
+        self.says == Says::ProductChanged && !self.purchase.store.is_apple()
+    }
+
     pub fn rename(&mut self, renaming: &Renaming) {
         renaming.apply([&mut self.user]);
         if let Says::Seen(seen) = &mut self.says {
@@ -192,6 +199,9 @@ impl Report {
             // Other stores begin a period only once it is paid for, and a failure is that of the next.
             Change::BillingIssue | Change::CancelledUnpaid if key.store.is_stripe() && terms.is_young_at(at) => {
                 Says::InvoiceFailed
+            }
+            Change::BillingIssue | Change::CancelledUnpaid if key.store.is_play() || key.store.is_unknown() => {
+                Says::RenewalFailed
             }
             _ => return None,
         };

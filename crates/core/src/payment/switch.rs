@@ -171,7 +171,15 @@ impl Payment<'_> {
 
     /// When its last PRODUCT_CHANGE was sent.
     pub(crate) fn changed_at(&self) -> Option<Time> {
-        self.reports.iter().filter(|report| report.says == Says::ProductChanged).map(|report| report.at).max()
+        self.changes().map(|report| report.at).max()
+    }
+
+    pub(crate) fn changes(&self) -> impl Iterator<Item = &Report> {
+        self.reports.iter().copied().filter(|report| report.says == Says::ProductChanged)
+    }
+
+    pub(crate) fn failed_to_renew(&self) -> bool {
+        self.reports.iter().any(|report| report.says == Says::RenewalFailed)
     }
 
     /// When it was ended early, if that was not by a refund or a change of plan.
@@ -200,9 +208,9 @@ impl Payment<'_> {
     }
 
     fn was_changed_at(&self, at: Time, new: &Self) -> bool {
-        let mut changes = self.reports.iter().filter(|report| report.says == Says::ProductChanged);
-        let announced =
-            changes.any(|change| ProductChange { sent_at: change.at, terms: &change.terms }.began(new.terms(), at));
+        let announced = self
+            .changes()
+            .any(|change| ProductChange { sent_at: change.at, terms: &change.terms }.began(new.terms(), at));
         announced || self.seen_end().is_some_and(|end| end.is_within(SAME_MOMENT, at))
     }
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use steadycat_core::{
-    Award, Awarding, Cause, Customer, Drift, Environment, EventId, Lot, Report, Time, UserId, awards, companion_keys,
-    lot_keys, payments,
+    Award, Awarding, Cause, Drift, Environment, EventId, Lot, Report, Time, UserId, awards, companion_keys, lot_keys,
+    payments,
 };
 use steadycat_store::{CustomerId, PartId};
 
@@ -124,7 +124,7 @@ impl Ledger<'_, '_> {
         let opened_at = self.opening_times(&users, scope.environment, &settings.currencies.codes())?;
         let follows_transfers = settings.currencies.follows_transfers();
         if follows_transfers {
-            let holders = self.state.reach(users.clone(), receivers)?;
+            let holders = self.state.with_receivers(users.clone())?;
             holders.into_iter().try_for_each(|id| self.open(PartId::new(id, 0)))?;
         }
         let mut withheld = std::mem::take(&mut self.state.writes.withheld);
@@ -229,8 +229,4 @@ impl Ledger<'_, '_> {
         redraw_since.into_keys().try_for_each(|account| self.settle_free(account, cause))?;
         successors.iter().try_for_each(|key| self.follow_earlier_holder(key, cause))
     }
-}
-
-fn receivers(customer: &Customer) -> Vec<&UserId> {
-    customer.outgoing_since(Time::EPOCH).map(|transfer| &transfer.to).collect()
 }

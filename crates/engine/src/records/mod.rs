@@ -217,7 +217,7 @@ impl<'db> WorkingSet<'db> {
     }
 
     /// These users' customers, and all whom `next` leads to from them.
-    pub fn reach(&mut self, mut users: Vec<UserId>, next: fn(&Customer) -> Vec<&UserId>) -> Result<Vec<CustomerId>> {
+    fn reach(&mut self, mut users: Vec<UserId>, next: fn(&Customer) -> Vec<&UserId>) -> Result<Vec<CustomerId>> {
         let (mut reached, mut seen) = (Vec::new(), HashSet::default());
         while !users.is_empty() {
             self.load_users(&users)?;
@@ -234,6 +234,11 @@ impl<'db> WorkingSet<'db> {
     /// These users' customers, and everyone from whom a chain of transfers leads to them.
     pub fn with_senders(&mut self, users: Vec<UserId>) -> Result<Vec<CustomerId>> {
         self.reach(users, |customer| customer.senders().collect())
+    }
+
+    /// These users' customers, and everyone to whom a chain of transfers leads from them.
+    pub fn with_receivers(&mut self, users: Vec<UserId>) -> Result<Vec<CustomerId>> {
+        self.reach(users, |customer| customer.receivers().collect())
     }
 
     /// If it is loaded.

@@ -15,6 +15,8 @@ on_both_databases!(
     a_change_does_not_move_what_another_subscription_covered,
     what_an_earlier_holder_spent_comes_off_the_next_plan,
     a_play_subscription_that_renews_was_not_replaced,
+    a_deferred_change_on_play_earns_no_second_bonus,
+    credits_roll_over_into_a_deferred_change_after_transfers,
 );
 
 const MINUTE_MS: i64 = 60_000;
@@ -25,8 +27,11 @@ fn day(day: i64) -> i64 {
 }
 
 fn plans(expires: bool) -> Config {
-    let products = [("small", 500), ("large", 2000)]
-        .map(|(id, amount)| (id.into(), Grant { amount, expires, ..Grant::default() }));
+    plans_like(Grant { expires, ..Grant::default() })
+}
+
+fn plans_like(grant: Grant) -> Config {
+    let products = [("small", 500), ("large", 2000)].map(|(id, amount)| (id.into(), Grant { amount, ..grant }));
     let currency = Currency { products: products.into(), ..Currency::default() };
     Config { currencies: [("credits".into(), currency)].into(), ..Config::default() }
 }
@@ -188,4 +193,45 @@ fn a_play_subscription_that_renews_was_not_replaced(database: &TestDatabase) {
     harness.set_clock(day(31));
     harness.deliver([&other.with("expiration_at_ms", day(25)), &renewal.with("expiration_at_ms", day(60))]);
     assert_eq!(harness.balance("0-A"), 500);
+}
+
+/// The user's small plan ends on day 10, and is to become the large one then.
+fn deferred_change(user: &str) -> [Webhook; 2] {
+    let bought = Webhook::new("INITIAL_PURCHASE", "%bought", user, START).with("expiration_at_ms", day(10));
+    let bought = bought.with("store", "PLAY_STORE").with("product_id", "small");
+    [bought.clone(), later(&bought, "PRODUCT_CHANGE", day(2)).with("new_product_id", "large").with("price", 0)]
+}
+
+/// Nothing in it names an earlier purchase.
+fn new_order(product: &str, at: i64) -> Webhook {
+    let bought = Webhook::new("INITIAL_PURCHASE", "%new", "%A", at).with("store", "PLAY_STORE");
+    bought.with("product_id", product).with("original_transaction_id", "%order").with("transaction_id", "%order")
+}
+
+/// From B to A, by way of someone who has bought nothing.
+fn transfers() -> [Webhook; 2] {
+    [Webhook::transfer("%there", "%B", "%C", day(4)), Webhook::transfer("%on", "%C", "%A", day(5))]
+}
+
+fn a_deferred_change_on_play_earns_no_second_bonus(database: &TestDatabase) {
+    let [bought, changed] = deferred_change("%A");
+    let failed = later(&bought, "BILLING_ISSUE", day(10));
+    let unpaid = later(&bought, "CANCELLATION", day(10)).with("cancel_reason", "BILLING_ERROR").without("store");
+    let then = |events: &[Webhook]| [&[bought.clone(), changed.clone()], events].concat();
+    let moved = [&deferred_change("%B")[..], &transfers(), &[new_order("large", day(10))]].concat();
+    let histories = vec![
+        ("on time", then(&[new_order("large", day(10))]), 2525),
+        ("paid on a retry", then(&[failed.clone(), new_order("large", day(19))]), 2525),
+        ("only its cancellation tells of the failure", then(&[unpaid, new_order("large", day(19))]), 2525),
+        ("another plan is another subscription", then(&[failed, new_order("small", day(19))]), 1050),
+        ("so is a return after no failure", then(&[new_order("large", day(19))]), 2550),
+        ("after transfers", moved, 2000),
+    ];
+    assert_in_any_order(database, plans_like(Grant { first: 25, ..Grant::default() }), histories);
+}
+
+fn credits_roll_over_into_a_deferred_change_after_transfers(database: &TestDatabase) {
+    let events = [&deferred_change("%B")[..], &transfers(), &[new_order("large", day(10))]].concat();
+    let config = plans_like(Grant { expires: true, rollover: 300, ..Grant::default() });
+    assert_in_any_order(database, config, vec![("after transfers", events, 2300)]);
 }

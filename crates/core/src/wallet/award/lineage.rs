@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
+use crate::payment::{SAME_MOMENT, may_be_announced};
+use crate::store::BILLING_RETRY_WINDOW;
 use crate::{Funding, Payment, Time};
 
 /// A renewal begins within this long of the end of the period before it. Later, the subscription has lapsed.
 const RENEWAL_GAP: Duration = Duration::from_hours(24);
-/// A new plan begins within this long of when it ends the old one.
-const HANDOVER_GAP: Duration = Duration::from_secs(5);
 
 /// The place of the paid period that this payment renews without a lapse.
 pub(super) fn renewed(payments: &[Payment<'_>], index: usize) -> Option<usize> {
     let previous = previous(payments, index)?;
     let (old, new) = (&payments[previous], &payments[index]);
     // A read shows a period as cut short by a change of plan that was as good as its renewal.
-    let gave_way = |at: Time| old.terminated_at() == Some(at) && at.is_within(HANDOVER_GAP, new.terms().start);
+    let gave_way = |at: Time| old.terminated_at() == Some(at) && at.is_within(SAME_MOMENT, new.terms().start);
     (old.ended_early_at().is_none_or(gave_way) && begins_as_ends(new, old)).then_some(previous)
 }
 
@@ -45,7 +45,7 @@ fn previous(payments: &[Payment<'_>], index: usize) -> Option<usize> {
             && old.store == new.store
             && old.changed_at().is_some()
             && old.replaced_at.is_none()
-            && begins_as_ends(new, old);
+            && (begins_as_ends(new, old) || is_paid_on_retry(new, old));
         // A read does not give the id that ties a subscription's periods together.
         let is_read = !old.is_announced() || !new.is_announced();
         let goes_on = is_read && is_subscription_in_same_store(old, new) && begins_as_ends(new, old);
@@ -60,4 +60,12 @@ fn is_subscription_in_same_store(old: &Payment<'_>, new: &Payment<'_>) -> bool {
 
 fn begins_as_ends(new: &Payment<'_>, old: &Payment<'_>) -> bool {
     old.paid_until().is_some_and(|end| end.is_within(RENEWAL_GAP, new.terms().start))
+}
+
+/// Whether it is the plan that `old` was to change to at a renewal that failed, and the store may still have been trying.
+fn is_paid_on_retry(new: &Payment<'_>, old: &Payment<'_>) -> bool {
+    let is_in_time = |end: Time| (end..end + BILLING_RETRY_WINDOW).contains(&new.terms().start);
+    old.failed_to_renew()
+        && old.paid_until().is_some_and(is_in_time)
+        && old.changes().any(|change| may_be_announced(new.terms(), &change.terms))
 }
