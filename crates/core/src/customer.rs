@@ -115,11 +115,6 @@ impl Customer {
         incoming.flat_map(|transfer| &transfer.from)
     }
 
-    /// Everyone to whom this customer's purchases may have been handed.
-    pub fn receivers(&self) -> impl Iterator<Item = &UserId> {
-        self.outgoing_since(Time::EPOCH).map(|transfer| &transfer.to)
-    }
-
     /// Whether a transfer away from them moves nothing, because it lacks a store or an environment and several fit.
     pub fn doubts(&self, transfer: &Transfer) -> bool {
         transfer.is_doubtful(self)

@@ -98,7 +98,7 @@ impl Transfer {
         ids
     }
 
-    fn fits(&self, store: Option<&Store>, environment: Option<Environment>) -> bool {
+    pub(crate) fn fits(&self, store: Option<&Store>, environment: Option<Environment>) -> bool {
         self.store.as_ref().zip(store).is_none_or(|(ours, theirs)| ours.may_be(theirs))
             && self.environment.zip(environment).is_none_or(|(ours, theirs)| ours == theirs)
     }

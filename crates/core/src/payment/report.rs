@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::likeness::{ONE_TIME_DOUBT, Sale};
+use crate::store::BILLING_RETRY_WINDOW;
 use crate::{
     Change, Ending, Environment, EventId, FactKind, Heard, Observed, PeriodKind, PurchaseEvent, PurchaseKey, Renaming,
-    StoreTransaction, Terms, Time, UserId, is_default,
+    StoreTransaction, Terms, Time, Transfer, UserId, is_default,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -143,7 +144,15 @@ impl Report {
 
     /// Whether its subscription may go on under another id, which only its dates tie to this one.
     pub fn foretells_new_id(&self) -> bool {
-        self.says == Says::ProductChanged && !self.purchase.store.is_apple()
+        let store = &self.purchase.store;
+        self.says == Says::ProductChanged && (store.is_play() || store.is_unknown())
+    }
+
+    /// Whether the transfer may have moved its subscription between this report and the next payment.
+    pub fn may_be_moved_by(&self, transfer: &Transfer) -> bool {
+        let last_retry = self.terms.end.unwrap_or(self.at) + BILLING_RETRY_WINDOW;
+        transfer.fits(Some(&self.purchase.store), Some(self.purchase.environment))
+            && (self.at..last_retry).contains(&transfer.at)
     }
 
     pub fn rename(&mut self, renaming: &Renaming) {

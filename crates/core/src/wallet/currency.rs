@@ -103,11 +103,11 @@ impl CurrencyHistory {
         self.0.iter().any(|version| version.currencies.get(code).is_some_and(|currency| currency.free.is_some()))
     }
 
-    /// Whether anything has ever been granted that a transfer moves, or that a subscription earns only once.
+    /// Whether anything has ever been granted that a transfer moves.
     pub fn follows_transfers(&self) -> bool {
-        let is_concerned = |grant: &Grant| grant.expires || grant.every.is_some() || grant.first > 0;
-        let mut currencies = self.0.iter().flat_map(|version| version.currencies.values());
-        currencies.any(|currency| currency.free.is_some() || currency.products.values().any(is_concerned))
+        self.0.iter().flat_map(|version| version.currencies.values()).any(|currency| {
+            currency.free.is_some() || currency.products.values().any(|grant| grant.expires || grant.every.is_some())
+        })
     }
 
     /// When the first currency came into use. `None` if none ever has.

@@ -47,9 +47,7 @@ fn mirror(ledger: &mut Ledger<'_, '_>, applied: &mut Applied<'_>) -> Result<()> 
 
 fn credit_payments(ledger: &mut Ledger<'_, '_>, batch: &mut [Applied<'_>], merged: &[CustomerId]) -> Result<()> {
     let mut told = ledger.state.file_reports(batch.iter().map(|applied| applied.logged))?;
-    if ledger.state.settings.currencies.follows_transfers() {
-        add_transferred(ledger, batch, &mut told)?;
-    }
+    add_transferred(ledger, batch, &mut told)?;
     let mut facts_by_part: HashMap<PartId, Vec<usize>> = HashMap::default();
     for (fact, parts) in told.into_iter().enumerate() {
         parts.into_iter().for_each(|part| facts_by_part.entry(part).or_default().push(fact));

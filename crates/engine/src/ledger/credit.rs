@@ -124,7 +124,7 @@ impl Ledger<'_, '_> {
         let opened_at = self.opening_times(&users, scope.environment, &settings.currencies.codes())?;
         let follows_transfers = settings.currencies.follows_transfers();
         if follows_transfers {
-            let holders = self.state.with_receivers(users.clone())?;
+            let holders = self.state.with_receivers(users.clone(), |_| true)?;
             holders.into_iter().try_for_each(|id| self.open(PartId::new(id, 0)))?;
         }
         let mut withheld = std::mem::take(&mut self.state.writes.withheld);

@@ -2,6 +2,7 @@
 //! [`Writes`] that save them. Until then it writes nothing.
 
 mod answer;
+mod heirs;
 mod part;
 mod purchases;
 mod read_plans;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
-use steadycat_core::{Admission, Customer, Environment, Holdings, PurchaseKey, Time, UserId};
+use steadycat_core::{Admission, Customer, Environment, Holdings, PurchaseKey, Time, Transfer, UserId};
 use steadycat_store::{ArchiveRow, CustomerId, CustomerRow, Db, PartId};
 
 pub(crate) use self::answer::Answer;
@@ -217,7 +218,7 @@ impl<'db> WorkingSet<'db> {
     }
 
     /// These users' customers, and all whom `next` leads to from them.
-    fn reach(&mut self, mut users: Vec<UserId>, next: fn(&Customer) -> Vec<&UserId>) -> Result<Vec<CustomerId>> {
+    fn reach(&mut self, mut users: Vec<UserId>, next: impl Fn(&Customer) -> Vec<&UserId>) -> Result<Vec<CustomerId>> {
         let (mut reached, mut seen) = (Vec::new(), HashSet::default());
         while !users.is_empty() {
             self.load_users(&users)?;
@@ -236,9 +237,15 @@ impl<'db> WorkingSet<'db> {
         self.reach(users, |customer| customer.senders().collect())
     }
 
-    /// These users' customers, and everyone to whom a chain of transfers leads from them.
-    pub fn with_receivers(&mut self, users: Vec<UserId>) -> Result<Vec<CustomerId>> {
-        self.reach(users, |customer| customer.receivers().collect())
+    /// These users' customers, and everyone to whom a chain of the transfers that count leads from them.
+    pub fn with_receivers(
+        &mut self,
+        users: Vec<UserId>,
+        counts: impl Fn(&Transfer) -> bool,
+    ) -> Result<Vec<CustomerId>> {
+        self.reach(users, |customer| {
+            customer.outgoing_since(Time::EPOCH).filter(|it| counts(it)).map(|it| &it.to).collect()
+        })
     }
 
     /// If it is loaded.

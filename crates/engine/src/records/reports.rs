@@ -1,6 +1,6 @@
 //! Reports of payments. Each is filed with every customer that it names: in their record if it is of a subscription,
 //! and otherwise in its day of their archive. They are judged in circles, which are the parts that share a store's
-//! id, or between which a subscription may have moved as it got a new one. Most circles are one part.
+//! id, or that are tied as [`Heirs`]. Most circles are one part.
 
 use std::collections::BTreeSet;
 
@@ -10,6 +10,7 @@ use steadycat_core::{Heard, Report};
 use steadycat_store::{CustomerId, PartId, Seq};
 
 use super::WorkingSet;
+use super::heirs::Heirs;
 use crate::storage::hashes::short_hash;
 use crate::storage::log::LoggedFact;
 use crate::{Error, Result, Source};
@@ -68,14 +69,14 @@ impl WorkingSet<'_> {
 
     /// The circles that these parts are in, each once.
     pub fn circles(&mut self, seeds: impl IntoIterator<Item = PartId>) -> Result<Vec<Circle>> {
-        let (mut circles, mut placed) = (Vec::new(), HashSet::default());
+        let (mut circles, mut placed, mut heirs) = (Vec::new(), HashSet::default(), Heirs::default());
         for seed in seeds {
             let (mut circle, mut frontier) = (Circle::new(), vec![seed]);
             while let Some(id) = frontier.pop() {
                 if !self.part(id)?.state().reports.is_empty() && placed.insert(id) {
                     circle.insert(id);
-                    frontier.extend(self.sharing_ids(id)?);
-                    frontier.extend(self.across_transfers(id)?);
+                    frontier.extend(self.neighbours(id)?);
+                    frontier.extend(heirs.tied_to(self, id)?);
                 }
             }
             circles.extend(Some(circle).filter(|circle| !circle.is_empty()));
@@ -88,7 +89,7 @@ impl WorkingSet<'_> {
         circle.iter().filter_map(|&id| self.loaded_part(id)).flat_map(|part| &part.state().reports)
     }
 
-    fn sharing_ids(&mut self, id: PartId) -> Result<Vec<PartId>> {
+    fn neighbours(&mut self, id: PartId) -> Result<Vec<PartId>> {
         let state = self.part(id)?.state();
         let hashes = if state.shares_ids { state.report_hashes().collect_vec() } else { return Ok(Vec::new()) };
         self.load_links(hashes.iter().copied())?;
@@ -101,31 +102,6 @@ impl WorkingSet<'_> {
             }
         }
         Ok(neighbours)
-    }
-
-    /// Both ends of each chain of transfers that leads away from a report which [foretells a new
-    /// id](Report::foretells_new_id). The payment under that id names only the new holder.
-    fn across_transfers(&mut self, id: PartId) -> Result<Vec<PartId>> {
-        if id.day() > 0 || !self.settings.currencies.follows_transfers() {
-            return Ok(Vec::new());
-        }
-        let customer = self.customer(id.customer())?;
-        if customer.count_transfers() == 0 {
-            return Ok(Vec::new());
-        }
-        let aliases = customer.identity.aliases().iter().cloned().collect_vec();
-        let mut ends =
-            if self.foretells_new_id(id.customer())? { self.with_receivers(aliases.clone())? } else { Vec::new() };
-        for sender in self.with_senders(aliases)? {
-            if self.foretells_new_id(sender)? {
-                ends.push(sender);
-            }
-        }
-        Ok(ends.into_iter().map(|customer| PartId::new(customer, 0)).collect())
-    }
-
-    fn foretells_new_id(&mut self, customer: CustomerId) -> Result<bool> {
-        Ok(self.part(PartId::new(customer, 0))?.state().reports.iter().any(Report::foretells_new_id))
     }
 
     fn reports_in(&self, logged: &LoggedFact) -> Vec<Report> {

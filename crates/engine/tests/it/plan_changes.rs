@@ -210,7 +210,8 @@ fn new_order(product: &str, at: i64) -> Webhook {
 
 /// From B to A, by way of someone who has bought nothing.
 fn transfers() -> [Webhook; 2] {
-    [Webhook::transfer("%there", "%B", "%C", day(4)), Webhook::transfer("%on", "%C", "%A", day(5))]
+    let transfers = [Webhook::transfer("%there", "%B", "%C", day(4)), Webhook::transfer("%on", "%C", "%A", day(5))];
+    transfers.map(|transfer| transfer.with("store", "PLAY_STORE"))
 }
 
 fn a_deferred_change_on_play_earns_no_second_bonus(database: &TestDatabase) {
@@ -218,14 +219,19 @@ fn a_deferred_change_on_play_earns_no_second_bonus(database: &TestDatabase) {
     let failed = later(&bought, "BILLING_ISSUE", day(10));
     let unpaid = later(&bought, "CANCELLATION", day(10)).with("cancel_reason", "BILLING_ERROR").without("store");
     let then = |events: &[Webhook]| [&[bought.clone(), changed.clone()], events].concat();
-    let moved = [&deferred_change("%B")[..], &transfers(), &[new_order("large", day(10))]].concat();
+    let moved_by =
+        |transfers: [Webhook; 2]| [&deferred_change("%B")[..], &transfers, &[new_order("large", day(10))]].concat();
+    let transfers_with = |field, value: serde_json::Value| transfers().map(|it| it.with(field, value.clone()));
     let histories = vec![
         ("on time", then(&[new_order("large", day(10))]), 2525),
         ("paid on a retry", then(&[failed.clone(), new_order("large", day(19))]), 2525),
         ("only its cancellation tells of the failure", then(&[unpaid, new_order("large", day(19))]), 2525),
         ("another plan is another subscription", then(&[failed, new_order("small", day(19))]), 1050),
         ("so is a return after no failure", then(&[new_order("large", day(19))]), 2550),
-        ("after transfers", moved, 2000),
+        ("after transfers", moved_by(transfers()), 2000),
+        ("transfers in another store", moved_by(transfers_with("store", "APP_STORE".into())), 2025),
+        ("transfers in the sandbox", moved_by(transfers_with("environment", "SANDBOX".into())), 2025),
+        ("transfers before the purchase", moved_by(transfers_with("event_timestamp_ms", day(-1).into())), 2025),
     ];
     assert_in_any_order(database, plans_like(Grant { first: 25, ..Grant::default() }), histories);
 }
