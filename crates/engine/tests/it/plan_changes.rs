@@ -17,6 +17,7 @@ on_both_databases!(
     a_play_subscription_that_renews_was_not_replaced,
     a_deferred_change_on_play_earns_no_second_bonus,
     credits_roll_over_into_a_deferred_change_after_transfers,
+    a_subscription_that_begins_as_another_ends_is_its_own,
 );
 
 const MINUTE_MS: i64 = 60_000;
@@ -240,4 +241,20 @@ fn credits_roll_over_into_a_deferred_change_after_transfers(database: &TestDatab
     let events = [&deferred_change("%B")[..], &transfers(), &[new_order("large", day(10))]].concat();
     let config = plans_like(Grant { expires: true, rollover: 300, ..Grant::default() });
     assert_in_any_order(database, config, vec![("after transfers", events, 2300)]);
+}
+
+fn a_subscription_that_begins_as_another_ends_is_its_own(database: &TestDatabase) {
+    let in_store =
+        |store: &str, events: &[Webhook]| events.iter().map(|it| it.clone().with("store", store)).collect_vec();
+    let [bought, changed] = deferred_change("%A");
+    let then = |events: &[Webhook]| [&[bought.clone(), changed.clone()], events].concat();
+    let renewal = later(&bought, "RENEWAL", day(10)).with("transaction_id", "%second").with("purchased_at_ms", day(10));
+    let renewal = renewal.with("expiration_at_ms", day(40));
+    let histories = vec![
+        ("on the web, a purchase is no change", in_store("STRIPE", &then(&[new_order("large", day(10))])), 2050),
+        ("it is not the plan that was announced", then(&[new_order("small", day(10))]), 550),
+        ("the other renewed", then(&[renewal, new_order("large", day(10) + MINUTE_MS)]), 2850),
+    ];
+    let config = plans_like(Grant { expires: true, rollover: 300, first: 25, ..Grant::default() });
+    assert_in_any_order(database, config, histories);
 }

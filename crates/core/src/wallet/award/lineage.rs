@@ -37,21 +37,39 @@ pub(super) fn is_first_charge(payments: &[Payment<'_>], index: usize) -> bool {
     !may_be_return && !first.lead.one_time && !first.store.is_promotional() && !is_change && first.begins_subscription()
 }
 
-/// The place of the payment before it in its subscription. Only Apple keeps one id through a change of plan.
+/// The place of the payment before it in its subscription. Where ids do not say, dates may.
 fn previous(payments: &[Payment<'_>], index: usize) -> Option<usize> {
-    let new = &payments[index];
-    let leads_to_new = |old: &Payment<'_>| {
-        let was_changed = !new.store.is_apple()
-            && old.store == new.store
-            && old.changed_at().is_some()
-            && old.replaced_at.is_none()
-            && (begins_as_ends(new, old) || is_paid_on_retry(new, old));
+    let (earlier, new) = (&payments[..index], &payments[index]);
+    let is_renewed = |old: &Payment<'_>| payments.iter().any(|other| renews(other, old));
+    let goes_on_as_new = |old: &Payment<'_>| {
         // A read does not give the id that ties a subscription's periods together.
         let is_read = !old.is_announced() || !new.is_announced();
-        let goes_on = is_read && is_subscription_in_same_store(old, new) && begins_as_ends(new, old);
-        old.funding != Funding::MaybeDuplicate && (old.shares_purchase(new) || was_changed || goes_on)
+        is_subscription_in_same_store(old, new)
+            && ((is_read && begins_as_ends(new, old)) || is_deferred_change(new, old))
+            && !is_renewed(old)
     };
-    new.switch.map(|switch| switch.from).or_else(|| payments[..index].iter().rposition(leads_to_new))
+    let latest = |fits: &dyn Fn(&Payment<'_>) -> bool| {
+        earlier.iter().rposition(|old| old.funding != Funding::MaybeDuplicate && fits(old))
+    };
+    (new.switch.map(|switch| switch.from))
+        .or_else(|| latest(&|old| renews(new, old)))
+        .or_else(|| latest(&|old| old.shares_purchase(new) || goes_on_as_new(old)))
+}
+
+fn renews(new: &Payment<'_>, old: &Payment<'_>) -> bool {
+    old.terms().start < new.terms().start && begins_as_ends(new, old) && old.shares_purchase(new)
+}
+
+/// Whether it is the plan that `old` was to change to at its end, under a new id. Apple would have kept the id, and
+/// only Play calls such a change a purchase.
+fn is_deferred_change(new: &Payment<'_>, old: &Payment<'_>) -> bool {
+    let may_go_on = new.store.is_play() || !(new.store.is_apple() || new.begins_subscription());
+    let is_retried = |end: Time| (end..end + BILLING_RETRY_WINDOW).contains(&new.terms().start);
+    may_go_on
+        && old.replaced_at.is_none()
+        && old.terms().product != new.terms().product
+        && old.changes().any(|change| may_be_announced(new.terms(), &change.terms))
+        && (begins_as_ends(new, old) || (old.failed_to_renew() && old.paid_until().is_some_and(is_retried)))
 }
 
 fn is_subscription_in_same_store(old: &Payment<'_>, new: &Payment<'_>) -> bool {
@@ -60,12 +78,4 @@ fn is_subscription_in_same_store(old: &Payment<'_>, new: &Payment<'_>) -> bool {
 
 fn begins_as_ends(new: &Payment<'_>, old: &Payment<'_>) -> bool {
     old.paid_until().is_some_and(|end| end.is_within(RENEWAL_GAP, new.terms().start))
-}
-
-/// Whether it is the plan that `old` was to change to at a renewal that failed, and the store may still have been trying.
-fn is_paid_on_retry(new: &Payment<'_>, old: &Payment<'_>) -> bool {
-    let is_in_time = |end: Time| (end..end + BILLING_RETRY_WINDOW).contains(&new.terms().start);
-    old.failed_to_renew()
-        && old.paid_until().is_some_and(is_in_time)
-        && old.changes().any(|change| may_be_announced(new.terms(), &change.terms))
 }
