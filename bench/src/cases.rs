@@ -10,6 +10,8 @@ use crate::measure::{median, millis_since, percentile, print_header};
 use crate::{Bench, Database};
 
 const CASES: i64 = 100_000;
+const ROUNDS: usize = 200;
+const CUSTOMERS_A_ROUND: usize = 128;
 
 struct Everyone;
 
@@ -24,7 +26,9 @@ impl Reach for Everyone {
 }
 
 pub fn run(bench: &Bench) {
-    println!("{CASES} open cases. A round finds the customers who are due and claims the steps of up to eight.\n");
+    println!(
+        "{CASES} open cases. A round finds the customers who are due and claims the steps of {CUSTOMERS_A_ROUND}.\n"
+    );
     print_header(&["Database", "Cases opened/s", "Round ms, none due", "Round ms, all due", "p99 ms", "Report ms"]);
     for kind in Database::BOTH {
         let (database, start) = (bench.fresh(kind), now_ms());
@@ -53,12 +57,15 @@ pub fn run(bench: &Bench) {
         assert_eq!(database.sql("SELECT count(*) FROM cases WHERE standing = 'at_risk'"), CASES.to_string());
 
         let time = |work: &dyn Fn()| {
-            Vec::from_iter((0..200).map(|_| Some(Instant::now()).inspect(|_| work()).map(millis_since).unwrap()))
+            Vec::from_iter((0..ROUNDS).map(|_| Some(Instant::now()).inspect(|_| work()).map(millis_since).unwrap()))
         };
         let idle = time(&|| assert_eq!(engine.recovery().review_due(&Everyone).unwrap().customers, 0));
         let later = open(2);
-        let busy = time(&|| assert_eq!(later.recovery().review_due(&Everyone).unwrap().customers, 8));
-        assert_eq!(database.sql("SELECT count(*) FROM messages WHERE status = 'sent'"), "1600");
+        let busy = time(&|| assert_eq!(later.recovery().review_due(&Everyone).unwrap().customers, CUSTOMERS_A_ROUND));
+        assert_eq!(
+            database.sql("SELECT count(*) FROM messages WHERE status = 'sent'"),
+            (ROUNDS * CUSTOMERS_A_ROUND).to_string()
+        );
         let started = Instant::now();
         assert_eq!(later.recovery().experiments().unwrap().len(), 1);
         let report = millis_since(started);
