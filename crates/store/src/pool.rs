@@ -55,6 +55,10 @@ pub struct Database {
 /// Its holder makes the connection, and so learns at once why that fails.
 type Slot = Option<Db>;
 
+/// Returns whether to commit. Every caller's work has this one type, so that the code around it is compiled once.
+type Work<'a> = Box<dyn FnOnce(&mut Db) -> bool + 'a>;
+type Statements<'a> = dyn FnMut(&mut Db) -> Result<()> + 'a;
+
 struct Slots;
 
 impl r2d2::ManageConnection for Slots {
@@ -116,26 +120,19 @@ impl Database {
 
     /// For statements that need not see the same moment as each other. `work` may run twice.
     pub fn read<T>(&self, mut work: impl FnMut(&mut Db) -> Result<T>) -> Result<T> {
-        let mut slot = self.readers.get().map_err(|_| none_free())?;
-        let (db, value) = self.start(&mut slot, &mut work)?;
-        *slot = Some(db);
-        Ok(value)
+        let mut value = None;
+        self.with_reader(&mut |db| work(db).map(|read| value = Some(read)))?;
+        Ok(value.expect("work that succeeds gives a value"))
     }
 
     /// Reads from one moment.
     pub fn snapshot<T, E: From<Error>>(&self, work: impl FnOnce(&mut Db) -> Result<T, E>) -> Result<T, E> {
-        self.transaction(&mut *self.readers.get().map_err(|_| none_free())?, None, work)
+        outcome_of(work, |work| self.in_snapshot(work))
     }
 
     /// Returns `Ok` only after a durable commit.
     pub fn write<T, E: From<Error>>(&self, lock: Lock, work: impl FnOnce(&mut Db) -> Result<T, E>) -> Result<T, E> {
-        let Some((writer, _)) = &self.sqlite else {
-            let mut slot =
-                self.writers[lock.connection(self.writers.len())].try_lock_for(PATIENCE).ok_or_else(none_free)?;
-            return self.transaction(&mut slot, Some(lock), work);
-        };
-        let _state = (lock == Lock::State).then(|| writer.state.lock());
-        writer.transaction(work)
+        outcome_of(work, |work| self.under_lock(lock, work))
     }
 
     /// A write of state that lets facts be appended while it reads and computes. `prepare` must write nothing, and
@@ -151,46 +148,71 @@ impl Database {
         let _state = writer.state.lock();
         let commits_before = writer.connection.lock().others_commits()?;
         let prepared = self.snapshot(&mut prepare)?;
-        writer.transaction(|db| {
+        let work = |db: &mut Db| {
             // Another process has written meanwhile, perhaps state.
             let prepared = if db.others_commits()? == commits_before { prepared } else { prepare(db)? };
             save(db, prepared)
-        })
+        };
+        outcome_of(work, |work| writer.transaction(work))
+    }
+
+    fn with_reader(&self, work: &mut Statements<'_>) -> Result<()> {
+        let mut slot = self.readers.get().map_err(|_| none_free())?;
+        *slot = Some(self.start(&mut slot, work)?);
+        Ok(())
+    }
+
+    fn in_snapshot(&self, work: Work<'_>) -> Result<()> {
+        self.transaction(&mut *self.readers.get().map_err(|_| none_free())?, None, work)
+    }
+
+    fn under_lock(&self, lock: Lock, work: Work<'_>) -> Result<()> {
+        let Some((writer, _)) = &self.sqlite else {
+            let mut slot =
+                self.writers[lock.connection(self.writers.len())].try_lock_for(PATIENCE).ok_or_else(none_free)?;
+            return self.transaction(&mut slot, Some(lock), work);
+        };
+        let _state = (lock == Lock::State).then(|| writer.state.lock());
+        writer.transaction(work)
     }
 
     /// The connection is kept only once it is known to be outside a transaction. After a panic or a failure it is
     /// dropped, which rolls back.
-    fn transaction<T, E: From<Error>>(
-        &self,
-        slot: &mut Slot,
-        lock: Option<Lock>,
-        work: impl FnOnce(&mut Db) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let (mut db, ()) = self.start(slot, &mut |db| db.driver().begin(lock))?;
-        let result = work(&mut db);
-        if result.is_ok() {
+    fn transaction(&self, slot: &mut Slot, lock: Option<Lock>, work: Work<'_>) -> Result<()> {
+        let mut db = self.start(slot, &mut |db| db.driver().begin(lock))?;
+        if work(&mut db) {
             db.driver().commit()?;
         } else if db.driver().rollback().is_err() {
-            return result;
+            return Ok(());
         }
         *slot = Some(db);
-        result
+        Ok(())
     }
 
     /// Takes a connection and runs its first statement. Idle ones die with their server, so a new one gets a second try.
-    fn start<T>(&self, slot: &mut Slot, first: &mut impl FnMut(&mut Db) -> Result<T>) -> Result<(Db, T)> {
+    fn start(&self, slot: &mut Slot, first: &mut Statements<'_>) -> Result<Db> {
         if let Some(mut db) = slot.take() {
             match first(&mut db) {
                 Err(Error::Unavailable(_)) if self.sqlite.is_none() => {}
-                result => return Ok((db, result?)),
+                result => return result.map(|()| db),
             }
         }
         let mut db = match &self.location {
             Location::Sqlite(path) => Db::new(Sqlite::connect(path, READER_CACHE_KIB)?),
             Location::Postgres(server) => Db::new(Postgres::connect(server)?),
         };
-        first(&mut db).map(|value| (db, value))
+        first(&mut db).map(|()| db)
     }
+}
+
+/// Has `transact` run the work, and gives the work's own outcome unless the transaction failed to begin or to commit.
+fn outcome_of<T, E: From<Error>>(
+    work: impl FnOnce(&mut Db) -> Result<T, E>,
+    transact: impl FnOnce(Work<'_>) -> Result<()>,
+) -> Result<T, E> {
+    let mut outcome = None;
+    transact(Box::new(|db| outcome.insert(work(db)).is_ok()))?;
+    outcome.expect("a transaction that has begun runs its work")
 }
 
 fn none_free() -> Error {
@@ -198,13 +220,11 @@ fn none_free() -> Error {
 }
 
 impl SqliteWriter {
-    fn transaction<T, E: From<Error>>(&self, work: impl FnOnce(&mut Db) -> Result<T, E>) -> Result<T, E> {
+    fn transaction(&self, work: Work<'_>) -> Result<()> {
         // After a commit there is nothing to roll back. After a failure or a panic, this frees the file.
         let mut db = scopeguard::guard(self.connection.lock(), |mut db| _ = db.driver().rollback());
         db.driver().begin(Some(Lock::State))?;
-        let value = work(&mut db)?;
-        db.driver().commit()?;
-        Ok(value)
+        if work(&mut db) { db.driver().commit() } else { Ok(()) }
     }
 }
 

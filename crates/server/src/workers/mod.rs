@@ -8,6 +8,7 @@ mod upkeep;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::{BoxFuture, FutureExt};
 use parking_lot::Mutex;
 use steadycat_engine::{Engine, Result};
 use steadycat_tables::Writer;
@@ -20,6 +21,9 @@ const POLL: Duration = Duration::from_millis(200);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(2);
 /// Webhooks come first. What lags during a flood of them catches up afterwards.
 const REST_UNDER_LOAD: Duration = Duration::from_millis(200);
+
+/// Every worker has this one type, since each other type would add a copy of Tokio's task code to the binary.
+type Round = Box<dyn Fn() -> BoxFuture<'static, Result<Duration>> + Send + Sync>;
 
 pub(crate) struct Workers<'a> {
     pub app: &'a Arc<App>,
@@ -53,11 +57,15 @@ impl Workers<'_> {
     }
 
     /// `round` says how long to rest at least before the next. Shutdown cuts a round short, so each must leave its work due.
-    fn repeat<F: Future<Output = Result<Duration>> + Send>(
+    fn repeat<F: Future<Output = Result<Duration>> + Send + 'static>(
         &self,
         worker: &'static str,
         round: impl Fn() -> F + Send + Sync + 'static,
     ) {
+        self.spawn_loop(worker, Box::new(move || round().boxed()));
+    }
+
+    fn spawn_loop(&self, worker: &'static str, round: Round) {
         let mut throttle = self.app.traffic.throttle();
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(async move {
             loop {
