@@ -38,11 +38,11 @@ impl Db {
         )
     }
 
-    /// It stops counting at `limit`.
+    /// It stops counting at `limit`. Without the order, PostgreSQL may gather them all first.
     pub fn count_due_jobs(&mut self, queue: &str, priority: i64, now: i64, limit: usize) -> Result<i64> {
         self.number(
-            "SELECT count(*) FROM
-             (SELECT 1 FROM steadycat.jobs WHERE queue = $1 AND priority = $2 AND due_at <= $3 LIMIT $4) due",
+            "SELECT count(*) FROM (SELECT 1 FROM steadycat.jobs
+             WHERE queue = $1 AND priority = $2 AND due_at <= $3 ORDER BY due_at LIMIT $4) due",
             &values![queue, priority, now, limit],
         )
     }

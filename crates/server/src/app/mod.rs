@@ -4,6 +4,7 @@ mod applier;
 mod batcher;
 mod blocking;
 mod credentials;
+mod due_reads;
 mod keyring;
 mod own_alerts;
 mod roles;
@@ -13,6 +14,7 @@ mod throttle;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use steadycat_channels::{UnsubscribeKey, WebhookEndpoint};
 use steadycat_core::{Access, Environment, UserId};
 use steadycat_engine::{
@@ -27,6 +29,7 @@ use self::applier::Waker;
 use self::batcher::Batcher;
 pub(crate) use self::blocking::off_thread;
 pub(crate) use self::credentials::Credentials;
+use self::due_reads::DueReads;
 pub(crate) use self::keyring::Caller;
 use self::keyring::Keyring;
 use self::own_alerts::OwnAlerts;
@@ -65,6 +68,7 @@ pub(crate) struct App {
     lookups: Batcher<UserId, Option<StoredCustomer>>,
     transactions: Batcher<Operation, Result<Transacted, Refusal>>,
     stats: Stats,
+    recent_due_reads: Mutex<DueReads>,
     pings: Arc<Semaphore>,
     lookup_turns: Arc<Semaphore>,
     queries: Arc<Semaphore>,
@@ -114,6 +118,7 @@ impl App {
             unsubscribe_key,
             operations: settings.operations.clone(),
             stats: Stats::default(),
+            recent_due_reads: Mutex::default(),
             traffic: Traffic::default(),
             own_alerts: OwnAlerts::default(),
             intake,

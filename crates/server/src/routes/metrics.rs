@@ -10,10 +10,9 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use steadycat_core::Environment;
-use steadycat_engine::{AlertKind, LATENCY_BOUNDS_MS, Lane, Result, Series};
+use steadycat_engine::{AlertKind, LATENCY_BOUNDS_MS, Result, Series};
 use strum::VariantArray;
 
-use super::status::MOST_DUE_READS_COUNTED;
 use crate::app::App;
 use crate::http::auth::Scraper;
 use crate::problem::Problem;
@@ -107,8 +106,8 @@ impl Metrics {
         let (used, allowed) = read_back.budget_use()?;
         self.single("rate_limit_used", "Calls to RevenueCat for customers in the last minute", used.into());
         self.single("rate_limit_allowed", "The calls a minute that our share allows", allowed.into());
-        let due = |lane| app.engine.jobs().count_due_reads(lane, MOST_DUE_READS_COUNTED);
-        let due = [("events", due(Lane::Events)?), ("sweep", due(Lane::Sweep)?)];
+        let due = app.due_reads()?;
+        let due = [("events", due.events), ("sweep", due.sweep)];
         self.family("reads_due", "Customers waiting for a read", &["lane"], due);
         Ok(())
     }

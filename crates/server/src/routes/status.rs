@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use axum::Json;
 use serde::Serialize;
-use steadycat_engine::{Lane, Status};
+use steadycat_engine::Status;
 use utoipa::ToSchema;
 
 use super::uncredited::UncreditedCount;
@@ -10,25 +10,21 @@ use crate::bodies::Timestamp;
 use crate::http::auth::Support;
 use crate::problem::Problem;
 
-pub(super) const MOST_DUE_READS_COUNTED: usize = 100_000;
-
 /// Count events by what became of them
 #[utoipa::path(
     get, path = "/v1/status", tag = "operations", security(("admin_key" = [])),
     responses((status = OK, body = StatusBody, description = "Counts since the database was made")),
 )]
 pub(crate) async fn show_status(Support(app): Support) -> Result<Json<StatusBody>, Problem> {
-    let (mut status, due_for_events, due_for_sweep, uncredited) = app
-        .query(|engine| {
-            let due = |lane| engine.jobs().count_due_reads(lane, MOST_DUE_READS_COUNTED);
-            Ok((engine.queries().status()?, due(Lane::Events)?, due(Lane::Sweep)?, engine.wallets().withheld_counts()?))
-        })
+    let source = app.clone();
+    let (mut status, due, uncredited) = app
+        .query(move |engine| Ok((engine.queries().status()?, source.due_reads()?, engine.wallets().withheld_counts()?)))
         .await?;
     let read_back = app.read_back.as_ref().map(|read_back| read_back.health()).map(|health| ReadBackStatus {
         reads: status.reads,
         drift_by_kind: std::mem::take(&mut status.drift_by_kind),
-        due_for_events,
-        due_for_sweep,
+        due_for_events: due.events,
+        due_for_sweep: due.sweep,
         last_success_at: health.last_success_at.map(Timestamp),
         last_error: health.last_error.map(|error| error.to_string()),
     });
@@ -53,7 +49,7 @@ pub(crate) struct StatusBody {
 pub(super) struct ReadBackStatus {
     reads: i64,
     drift_by_kind: BTreeMap<String, i64>,
-    /// Customers waiting for a read.
+    /// Customers waiting for a read. From 2,000 on, they are as counted a little while ago.
     due_for_events: i64,
     due_for_sweep: i64,
     /// Of this process's calls.

@@ -14,6 +14,8 @@ const PRUNE_PAUSE: Duration = Duration::from_millis(50);
 const REPORT_EVERY: Duration = Duration::from_secs(10);
 /// The longer the report takes, the less often it is made.
 const REPORT_REST_FACTOR: u32 = 500;
+const RECOUNT_EVERY: Duration = Duration::from_secs(2);
+const RECOUNT_REST_FACTOR: u32 = 100;
 
 pub(super) fn spawn(workers: &Workers<'_>, feed_retention: Duration) {
     let (app, alerting) = (workers.app.clone(), Alerting::new(workers.app.clone()));
@@ -52,6 +54,11 @@ pub(super) fn spawn(workers: &Workers<'_>, feed_retention: Duration) {
         Some(_) if engine.is_flooded()? => Ok(REST_UNDER_LOAD),
         Some(retention) if engine.jobs().prune_bodies(retention)? => Ok(PRUNE_PAUSE),
         _ => engine.prune_series().map(|()| PRUNE_EVERY),
+    });
+    let counter = app.clone();
+    workers.repeat("due reads", move || {
+        let (app, started) = (counter.clone(), Instant::now());
+        off_thread(move || app.recount_due_reads().map(|()| RECOUNT_EVERY.max(started.elapsed() * RECOUNT_REST_FACTOR)))
     });
     workers.repeat("report", move || {
         let (app, started) = (app.clone(), Instant::now());

@@ -15,10 +15,11 @@ use crate::{Error, Lock, Result, tls};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Every query has an index, but a plan made while a table was tiny would go on scanning it as it grows. These are
-/// set per transaction, so that nothing leaks to other users of a pooled connection.
+/// Every query has an index, but a plan made while a table was tiny would go on scanning it as it grows. A plan for
+/// any parameters also expects many rows of a large table, and would spend longer on starting parallel workers than on the
+/// few that there are. These are set per transaction, so that nothing leaks to other users of a pooled connection.
 const PLANNING: &str = "SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true),
-    set_config('plan_cache_mode', 'force_generic_plan', true)";
+    set_config('plan_cache_mode', 'force_generic_plan', true), set_config('max_parallel_workers_per_gather', '0', true)";
 
 /// A commit must be on disk whatever the server's default, and a frozen replica must not keep a lock. A backend that waits
 /// for one does not notice its client giving up.
