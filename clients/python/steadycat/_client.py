@@ -6,7 +6,7 @@ from ._errors import RefusedError
 from ._feed import Page, changes_of
 from ._hold import Hold
 from ._transport import Transport, segment
-from .types import Access, Customer, NewHold, NewTransaction, Transaction, Wallet
+from .types import Access, Changes, Customer, NewHold, NewTransaction, Transaction, Wallet
 
 
 class Client:
@@ -82,7 +82,7 @@ class Client:
         after, reset = cursor or "", False
         while True:
             try:
-                page = self._transport.call("GET", "/v1/changes", query={"after": after}, expect="next")
+                page = cast(Changes, self._transport.call("GET", "/v1/changes", query={"after": after}, expect="next"))
             except RefusedError as error:
                 if error.code != "cursor-pruned" or not after:
                     raise

@@ -179,3 +179,11 @@ class Customer(TypedDict):
     """
     Only grows, within one environment.
     """
+
+
+class Changes(TypedDict):
+    items: list[Customer]
+    next: str
+    """
+    Pass it as `after` for the next page.
+    """

@@ -2,7 +2,7 @@ import { RefusedError } from "./errors.ts";
 import { changesOf, type Page } from "./feed.ts";
 import { type Amounts, Hold } from "./hold.ts";
 import { type Connection, segment, Transport } from "./transport.ts";
-import type { Access, Customer, NewHold, NewTransaction, Transaction, Wallet } from "./types.ts";
+import type { Access, Changes, Customer, NewHold, NewTransaction, Transaction, Wallet } from "./types.ts";
 
 export interface Options extends Connection {
   /** Whose purchases count. The default is production. */
@@ -92,7 +92,7 @@ export class Client {
       let page;
       try {
         const request = { method: "GET", path: "/v1/changes", query: { after } } as const;
-        page = await this.#transport.call<{ items: Customer[]; next: string }>({ ...request, expect: "next" });
+        page = await this.#transport.call<Changes>({ ...request, expect: "next" });
       } catch (error) {
         if (!(error instanceof RefusedError && error.code === "cursor-pruned" && after)) throw error;
         [after, reset] = ["", true];

@@ -22,6 +22,14 @@ export type BalancePart = {
   rolls_over: number;
 };
 
+export type Changes = {
+  items: Array<Customer>;
+  /**
+   * Pass it as `after` for the next page.
+   */
+  next: string;
+};
+
 export type Customer = {
   /**
    * Every id of this customer, `id` included.

@@ -53,6 +53,12 @@ pub struct RenderedNotice {
     pub button: String,
 }
 
+impl RenderedNotice {
+    pub fn has_link(&self) -> bool {
+        self.body.contains("://")
+    }
+}
+
 impl Templates {
     /// The built-in templates, with the files in `folder` laid over them. `language` is that of the user's own words.
     pub fn load(folder: Option<&Path>, language: Option<&str>) -> Result<Self, TemplateError> {

@@ -67,7 +67,7 @@ impl Letter {
     pub fn lacks_link(&self, kind: CaseKind, channel: Channel) -> bool {
         let has_own = match &self.words {
             Words::Email(email) => email.has_link,
-            Words::Notice(notice) => notice.body.contains("://"),
+            Words::Notice(notice) => notice.has_link(),
         };
         needs_link(kind, channel) && self.action_url.is_none() && !has_own
     }

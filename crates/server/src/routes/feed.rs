@@ -14,22 +14,19 @@ use crate::problem::{Problem, ProblemKind};
 /// Follow changes
 ///
 /// Each item is a customer's whole state in one environment: store it if its `version` is higher than yours. Keep
-/// `next`, which is never null. You have caught up when it equals `after`.
+/// `next`. You have caught up when it equals `after`.
 #[utoipa::path(
     get, path = "/v1/changes", tag = "feed", security(("api_key" = [])), params(FeedQuery),
-    responses((status = OK, body = List<CustomerBody>, description = "A page of customers")),
+    responses((status = OK, body = ChangesBody, description = "A page of customers")),
 )]
-pub(crate) async fn list_changes(
-    Api(app): Api,
-    Query(query): Query<FeedQuery>,
-) -> Result<Json<List<CustomerBody>>, Problem> {
+pub(crate) async fn list_changes(Api(app): Api, Query(query): Query<FeedQuery>) -> Result<Json<ChangesBody>, Problem> {
     let after = query.after.filter(|cursor| !cursor.is_empty()).map(|cursor| cursor.parse()).transpose()?;
     let page = app.look_up(move |engine| engine.queries().changes(after, page_size(query.limit))).await?;
     if let Err(BadCursor::Restored { unnoticed: Some(version) }) = page {
         app.update(move |engine| engine.upkeep().recover_from_restore_since(version)).await?;
     }
     let page = page?;
-    Ok(Json(List { items: page.items.into_iter().map(Into::into).collect(), next: Some(page.next.to_string()) }))
+    Ok(Json(ChangesBody { items: page.items.into_iter().map(Into::into).collect(), next: page.next.to_string() }))
 }
 
 /// List the endpoints that changes are pushed to
@@ -106,6 +103,14 @@ pub(crate) struct ReplayQuery {
     /// Send every customer, as to fill a new copy.
     #[serde(default)]
     everyone: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Changes)]
+pub(crate) struct ChangesBody {
+    items: Vec<CustomerBody>,
+    /// Pass it as `after` for the next page.
+    next: String,
 }
 
 #[derive(Serialize, ToSchema)]

@@ -7,7 +7,7 @@ use axum::http::header::CONTENT_SECURITY_POLICY;
 use axum::response::{Html, IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use steadycat_channels::{ApnsToken, EmailAddress};
-use steadycat_core::{Channel, Stage};
+use steadycat_core::{CaseKind, Channel, Stage};
 use steadycat_engine::Recipient;
 use utoipa::{IntoParams, ToSchema};
 
@@ -31,9 +31,13 @@ pub(crate) async fn list_templates(Growth(app): Growth, Query(reader): Query<Rea
     let templates = &app.messenger.templates;
     let preview = |name: &str| {
         let sample = app.messenger.sample(&reader.example(name));
-        let (title, body) = templates.notice(name, &sample).ok().map(|it| (it.title, it.body)).unzip();
-        let subject = templates.email(name, &sample).ok().map(|it| it.subject);
-        TemplateBody { name: name.into(), subject, title, body, action_url: sample.action_url.map(Into::into) }
+        let (email, notice) = (templates.email(name, &sample).ok(), templates.notice(name, &sample).ok());
+        let needs_own_link = name.starts_with(&CaseKind::BillingIssue.to_string()) && sample.action_url.is_none();
+        let email_lacks_link = needs_own_link && email.as_ref().is_some_and(|email| !email.has_link);
+        let notice_lacks_link = needs_own_link && notice.as_ref().is_some_and(|notice| !notice.has_link());
+        let (title, body) = notice.map(|notice| (notice.title, notice.body)).unzip();
+        let (subject, action_url) = (email.map(|email| email.subject), sample.action_url.map(Into::into));
+        TemplateBody { name: name.into(), subject, title, body, action_url, email_lacks_link, notice_lacks_link }
     };
     Json(List { items: templates.names().map(preview).collect(), next: None })
 }
@@ -183,4 +187,8 @@ pub(crate) struct TemplateBody {
     title: Option<String>,
     body: Option<String>,
     action_url: Option<String>,
+    /// Whether its email would be skipped, unless RevenueCat gives the customer a `management_url`.
+    email_lacks_link: bool,
+    /// The same of its push or in-app message.
+    notice_lacks_link: bool,
 }

@@ -64,6 +64,15 @@ async fn a_link_in_the_users_own_template_will_do_and_the_brand_is_in_the_settin
         assert!(html.contains(expected), "{expected}");
     }
     assert!(!preview("stripe").await.contains("bgcolor"));
+
+    let listed = shop.call(Method::GET, "/v1/templates?store=stripe", None).await.1;
+    let listed: serde_json::Value = serde_json::from_str(&listed).unwrap();
+    let having = |flag: &str| {
+        let templates = listed["items"].as_array().unwrap().iter().filter(|template| template[flag] == true);
+        Vec::from_iter(templates.map(|template| template["name"].as_str().unwrap()))
+    };
+    assert_eq!(having("email_lacks_link"), ["billing_issue.lapsed"]);
+    assert_eq!(having("notice_lacks_link"), ["billing_issue.at_risk", "billing_issue.lapsed"]);
     shop.stop().await;
 }
 
