@@ -170,7 +170,7 @@ impl Payment<'_> {
     }
 
     /// When its last PRODUCT_CHANGE was sent.
-    pub(crate) fn changed_at(&self) -> Option<Time> {
+    fn changed_at(&self) -> Option<Time> {
         self.changes().map(|report| report.at).max()
     }
 

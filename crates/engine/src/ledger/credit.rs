@@ -68,7 +68,7 @@ impl Ledger<'_, '_> {
         if !keys.any(|key| self.lot(key).is_some_and(|(_, lot)| lot.was_replaced())) {
             return Ok(());
         }
-        let aliases = self.state.customer(customer)?.identity.aliases().iter().cloned().collect();
+        let aliases = self.state.aliases(customer)?;
         let payers = self.state.with_senders(aliases)?;
         self.credit_customers(&payers, &Crediting::default())
     }

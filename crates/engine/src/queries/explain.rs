@@ -38,7 +38,7 @@ impl Queries<'_> {
             let own = production.customer.identity.aliases();
             let (customers, mut related) = (state.with_senders(vec![user.clone()])?, BTreeSet::new());
             for &other in &customers {
-                related.extend(state.customer(other)?.identity.aliases().iter().cloned());
+                related.extend(state.aliases(other)?);
             }
             let seqs = state.db.mentions(customers)?.into_iter().map(|(_, seq)| seq);
             let rows = state.db.facts(seqs.unique())?;

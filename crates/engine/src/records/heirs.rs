@@ -5,7 +5,6 @@ use std::collections::hash_map::Entry;
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
-use steadycat_core::UserId;
 use steadycat_store::{CustomerId, PartId};
 
 use super::WorkingSet;
@@ -23,7 +22,7 @@ impl Heirs {
         if part.day() > 0 || state.customer(id)?.count_transfers() == 0 {
             return Ok(Vec::new());
         }
-        let (mut tied, aliases) = (self.of(state, id)?.iter().copied().collect_vec(), aliases(state, id)?);
+        let (mut tied, aliases) = (self.of(state, id)?.iter().copied().collect_vec(), state.aliases(id)?);
         for sender in state.with_senders(aliases)? {
             if self.of(state, sender)?.contains(&id) {
                 tied.push(sender);
@@ -43,11 +42,7 @@ impl Heirs {
 fn find_heirs(state: &mut WorkingSet<'_>, id: CustomerId) -> Result<HashSet<CustomerId>> {
     let reports = &state.part(PartId::new(id, 0))?.state().reports;
     let changes = reports.iter().filter(|report| report.foretells_new_id()).cloned().collect_vec();
-    let aliases = aliases(state, id)?;
+    let aliases = state.aliases(id)?;
     let heirs = state.with_receivers(aliases, |transfer| changes.iter().any(|it| it.may_be_moved_by(transfer)))?;
     Ok(heirs.into_iter().collect())
-}
-
-fn aliases(state: &mut WorkingSet<'_>, id: CustomerId) -> Result<Vec<UserId>> {
-    Ok(state.customer(id)?.identity.aliases().iter().cloned().collect())
 }

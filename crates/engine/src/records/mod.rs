@@ -212,6 +212,10 @@ impl<'db> WorkingSet<'db> {
         self.record(id).map(Record::customer)
     }
 
+    pub fn aliases(&mut self, id: CustomerId) -> Result<Vec<UserId>> {
+        Ok(self.customer(id)?.identity.aliases().iter().cloned().collect())
+    }
+
     /// If they are loaded.
     pub fn loaded_customer(&self, user: &UserId) -> Option<&Customer> {
         Some(self.records.get(&(*self.aliases.get(user)?)?)?.customer())

@@ -105,7 +105,7 @@ impl Recovery<'_> {
         let (mut state, mut aliases) = (self.working_set(db)?, users.to_vec());
         for user in users {
             if let Some(id) = state.find(user)? {
-                aliases.extend(state.customer(id)?.identity.aliases().iter().cloned());
+                aliases.extend(state.aliases(id)?);
             }
         }
         let addresses = state.db.emails_of(aliases.iter().map(UserId::as_str).unique())?;

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use axum::Json;
 use serde::{Deserialize, Serialize};
-use steadycat_core::{Environment, Time};
+use steadycat_core::{Environment, Time, counted};
 use steadycat_engine::{Alert, AlertKind, Backlog, Engine, LATENCY_BOUNDS_MS, Series, Volume};
 use utoipa::{IntoParams, ToSchema};
 
@@ -69,7 +69,11 @@ fn verdict(firing: &[Alert], backlog: &Backlog, volume: Option<Volume>, now: Tim
     if let Some(waited) = backlog.oldest_queued.filter(|&waited| waited >= NOTICEABLE_WAIT) {
         return (
             State::Behind,
-            format!("{} events are waiting, the oldest for {} s.", backlog.queued, waited.as_secs()),
+            format!(
+                "The queue has {}, and the oldest has waited {} s.",
+                counted(backlog.queued, "event"),
+                waited.as_secs()
+            ),
         );
     }
     let Some(silence) = backlog.last_arrival.map(|last| now.since(last)) else {
@@ -86,7 +90,7 @@ fn verdict(firing: &[Alert], backlog: &Backlog, volume: Option<Volume>, now: Tim
             let usual = usual.map_or("there is too little history to say what is usual".into(), |usual| {
                 format!("{usual} an hour is usual at this time")
             });
-            format!("; {usual}, and {silent_renewals} renewals have fallen due since")
+            format!("; {usual}, and {} fell due since", counted(silent_renewals, "renewal"))
         }
     };
     (if silence < RECENT { State::Moving } else { State::Quiet }, format!("{last}{against}."))

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use itertools::Itertools;
-use steadycat_core::{Campaign, CaseKind};
+use steadycat_core::{Campaign, CaseKind, counted};
 use steadycat_engine::{Clock, Location, expiry_warning};
 use steadycat_readback::Check;
 use steadycat_server::StartError;
@@ -127,10 +127,8 @@ fn database(
     }
     let status = engine.queries().status().map_err(|error| remedy(&error))?;
     if status.failed > 0 {
-        notes.push(format!(
-            "{} could not be applied: see GET /v1/events?only=failed.",
-            terminal::counted(status.failed, "event")
-        ));
+        notes
+            .push(format!("{} could not be applied: see GET /v1/events?only=failed.", counted(status.failed, "event")));
     }
     Ok(())
 }

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
+use steadycat_core::counted;
 use steadycat_engine::{Imported, Opened, parse_opening_balances};
 use steadycat_readback::Pass;
 
 use super::{ConfigArg, reconcile};
 use crate::terminal;
-use crate::terminal::counted;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -60,13 +60,14 @@ fn from_file(path: &Path, config: &ConfigArg) -> Result<ExitCode> {
     bar.finish_and_clear();
 
     let Imported { accepted, duplicates, bad_lines, superseded, failed } = imported;
-    let mut text =
-        format!("Imported {accepted} events; {duplicates} were known already, and {bad_lines} lines were bad.\n");
+    let (events, bad) = (counted(accepted, "event"), counted(bad_lines, "bad line"));
+    let mut text = format!("Imported {events}, and passed over {duplicates} already known and {bad}.\n");
     if superseded > 0 {
-        text += &format!("{superseded} periods were left out, since they ended long ago and were renewed.\n");
+        text += &format!("Left out {} that had ended long ago and been renewed.\n", counted(superseded, "period"));
     }
     if failed > 0 {
-        text += &format!("{failed} events are stored but could not be applied: see GET /v1/events?only=failed.\n");
+        let events = counted(failed, "stored event");
+        text += &format!("{events} could not be applied: see GET /v1/events?only=failed.\n");
     }
     terminal::print(&text)?;
     Ok(ExitCode::from(u8::from(bad_lines > 0 || failed > 0)))

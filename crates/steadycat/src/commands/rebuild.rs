@@ -1,10 +1,11 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use steadycat_core::counted;
 use steadycat_engine::{Difference, Excess, Rebuilt, Repair};
 
 use super::ConfigArg;
-use crate::terminal::{self, counted, plain, table};
+use crate::terminal::{self, plain, table};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -56,7 +57,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     };
     if unreadable > 0 {
-        report += &format!("The wallets or cases of {unreadable} customers cannot be read, and were not checked.\n");
+        let customers = counted(unreadable, "customer");
+        report += &format!("The wallets or cases of {customers} cannot be read, and were not checked.\n");
     }
     report += &describe_excesses(&excesses, repair);
     terminal::print(&report)?;

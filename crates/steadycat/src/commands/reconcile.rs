@@ -2,6 +2,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use steadycat_core::counted;
 use steadycat_engine::Engine;
 use steadycat_readback::{Error, Pass, PassReport, Progress, ReadBack};
 use steadycat_revenuecat::api::ApiError;
@@ -26,7 +27,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let pass = if args.dry_run { Pass::DryRun } else { Pass::Reconcile };
     let report = read_everyone(&args.config.settings()?, || args.config.existing_engine(), pass)?;
 
-    let mut text = format!("Read {} customers from RevenueCat.\n", report.read);
+    let mut text = format!("Read {} from RevenueCat.\n", counted(report.read, "customer"));
     text += &match (report.drifted_customers, args.dry_run) {
         (0, _) => "No drift: our state agrees with RevenueCat's.\n".into(),
         (count, true) => format!("{count} of them have drifted. Nothing was changed.\n\n"),
@@ -84,7 +85,9 @@ pub fn finish(text: &str, report: &PassReport) -> Result<ExitCode> {
         ))?;
     }
     match report.last_error.as_ref().filter(|_| report.failed > 0) {
-        Some(error) => anyhow::bail!("{} customers could not be read, so run this again: {error}", report.failed),
+        Some(error) => {
+            anyhow::bail!("{} could not be read, so run this again: {error}", counted(report.failed, "customer"))
+        }
         None => Ok(ExitCode::SUCCESS),
     }
 }

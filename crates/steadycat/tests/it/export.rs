@@ -56,10 +56,7 @@ void,void,US,monthly,<-5>,<-6>,,play_store,true,false,false,9.99,GPA.3,GPA.3,,,,
     gzipped.write_all(file.as_bytes()).unwrap();
     assert_eq!(import(&database, gzipped.finish().unwrap()).0, 0);
     let (code, again) = import(&database, &file);
-    assert!(
-        code == 0 && again.starts_with("Imported 0 events") && again.contains("1 periods were left out"),
-        "{again}"
-    );
+    assert!(code == 0 && again.starts_with("Imported 0 events") && again.contains("Left out 1 period that"), "{again}");
 
     let served = Served::start(&database);
     let expected = "renewed subscribed, trying trial, left expired, refunded refunded, grace grace_period, \

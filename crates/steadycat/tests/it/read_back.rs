@@ -1,5 +1,6 @@
 //! Read-back through the binary. The sandbox's API runs on other threads, so waiting for a command cannot stall it.
 
+use futures_util::future::join_all;
 use steadycat_sandbox::{Action, Clock, Fault, Interval, Permission, Target, World};
 use steadycat_testkit::{API_KEY, TestDatabase};
 
@@ -32,6 +33,20 @@ async fn a_mark_outlives_a_crash_and_acknowledging_never_waits_for_revenuecat() 
         bought[0].0["id"].as_str().unwrap()
     );
     assert!(explanation.contains(&read), "{explanation}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_long_queue_of_reads_is_counted_whole() {
+    let (database, revenuecat) = (TestDatabase::sqlite(), revenuecat().await);
+    revenuecat.sandbox.add_fault(Fault::Slow { delay: Interval::days(1) }.always());
+    let served = Served::run(revenuecat.steadycat(&database).arg("serve"));
+    for hundred in 0..25 {
+        let send = |number| answer(served.signed(purchase(&format!("user-{hundred}-{number}")).body()));
+        assert!(join_all((0..100).map(send)).await.iter().all(|(status, _)| *status == 200));
+    }
+    // A request counts up to 2,000. The few reads that are under way are not due.
+    let due = async || answer(served.admin("/v1/status")).await.1["read_back"]["due_for_events"].as_i64();
+    eventually("the whole count", async || due().await.filter(|due| (2300..=2500).contains(due))).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -90,14 +105,16 @@ async fn a_file_import_names_each_bad_line_and_loads_the_rest() {
 
     let (code, output) = outcome(steadycat(&database).args(["import", "saved.jsonl"]));
     let expected = [
-        "Imported 3 events; 1 were known already, and 3 lines were bad",
+        "Imported 3 events, and passed over 1 already known and 3 bad lines",
         "line 3: the body is not JSON",
         "line 5: the line is longer",
         "line 7: `event.id`",
     ];
     assert!(code == 1 && expected.iter().all(|part| output.contains(part)), "{output}");
     assert!(
-        outcome(steadycat(&database).args(["import", "saved.jsonl"])).1.contains("Imported 0 events; 4 were known")
+        outcome(steadycat(&database).args(["import", "saved.jsonl"]))
+            .1
+            .contains("Imported 0 events, and passed over 4 already known")
     );
 
     let served = Served::start(&database);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use steadycat_core::{Channel, Environment, Time, Withheld};
+use steadycat_core::{Channel, Environment, Time, Withheld, counted};
 use steadycat_store::Db;
 
 use super::{Alerts, volume};
@@ -148,8 +148,9 @@ impl Check<'_> {
     fn queue(&self, backlog: &Backlog) -> Option<String> {
         let (queued, waited, depths) = (backlog.queued, backlog.oldest_queued?, &self.alerts.depths);
         let growing = depths.len() > GROWING_MINUTES && depths.iter().tuple_windows().all(|(a, b)| a.1 < b.1);
-        (growing || waited >= self.threshold(AlertKind::QueueStuck, OLD_QUEUE, Duration::from_secs(10)))
-            .then(|| format!("{queued} events are waiting, the oldest for {} s.", waited.as_secs()))
+        (growing || waited >= self.threshold(AlertKind::QueueStuck, OLD_QUEUE, Duration::from_secs(10))).then(|| {
+            format!("The queue has {}, and the oldest has waited {} s.", counted(queued, "event"), waited.as_secs())
+        })
     }
 
     /// It fires until they are credited, or their products are declared to grant nothing.
@@ -169,7 +170,7 @@ impl Check<'_> {
     fn failures(&mut self) -> Result<Option<String>> {
         let least = self.threshold(AlertKind::EventsFailing, 5, 1);
         let failures = Series::Failures.sum(self.db, self.now - HOUR..self.now)?;
-        Ok((failures >= least).then(|| format!("{failures} events failed in the last hour.")))
+        Ok((failures >= least).then(|| format!("{} failed in the last hour.", counted(failures, "event"))))
     }
 
     /// RevenueCat's third attempt at one event comes after 15 minutes, so even the quietest app is told in time.

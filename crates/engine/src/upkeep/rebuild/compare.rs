@@ -87,7 +87,7 @@ impl<'a> Comparison<'a> {
         derived.load_whole(ids)?;
         let mut aliases = Vec::new();
         for &id in ids {
-            aliases.push(derived.customer(id)?.identity.aliases().iter().cloned().collect_vec());
+            aliases.push(derived.aliases(id)?);
         }
         let mut live = WorkingSet::new(self.live, self.settings.clone(), self.now);
         live.load_users(aliases.iter().flatten())?;

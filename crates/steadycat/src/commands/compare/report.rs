@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use indicatif::ProgressBar;
 use serde_json::json;
+use steadycat_core::counted;
 use steadycat_engine::sheet::inert;
 use steadycat_engine::{Comparison, Finding};
 use steadycat_tables::{Compared, Observer};
@@ -61,7 +62,7 @@ impl Report {
         self.is_incomplete |=
             compared.comparison.unchecked > 0 || compared.comparison.rows == 0 || compared.api_error.is_some();
         let Compared { comparison, columns, .. } = compared;
-        let opening = format!("Compared {} rows of `{}`, taking {columns}.", comparison.rows, self.table);
+        let opening = format!("Compared {} of `{}`, taking {columns}.", counted(comparison.rows, "row"), self.table);
         let mut text = terminal::plain(&opening) + "\n\n";
         if comparison.faults.is_empty() {
             text += "No wrong row was found.\n";
@@ -159,16 +160,16 @@ fn notes(compared: &Compared, has_asked: bool, is_cut: bool) -> Vec<String> {
         notes.push("Payers who have no row at all are found only after `steadycat import`.".into());
     }
     if *unreadable > 0 {
-        notes.push(format!("{unreadable} rows could not be read."));
+        notes.push(format!("{} could not be read.", counted(unreadable, "row")));
     }
     notes.extend(compared.api_error.iter().map(|error| format!("Some calls failed: {error}.")));
     if !has_asked {
         notes.push("RevenueCat was not asked, so this is as right as what steadycat has stored.".into());
     } else if asked + unreadable < *rows {
-        let unknown = unchecked - unreadable;
+        let (asked, unknown) = (counted(asked, "row"), counted(unchecked - unreadable, "user"));
         notes.push(format!(
-            "RevenueCat answered for {asked} rows. The others were judged by what steadycat has stored, but for {unknown} \
-             users whom it does not know. Give more --minutes or, after an import, --minutes 0."
+            "RevenueCat answered for {asked}. The others were judged by what steadycat has stored, but for {unknown} \
+             whom it does not know. Give more --minutes or, after an import, --minutes 0."
         ));
     }
     notes
