@@ -15,7 +15,7 @@ from typing import Any
 
 import requests
 import schemathesis
-from schemathesis import Case, HookContext, Response
+from schemathesis import Case, CheckContext, HookContext, Response
 
 SETTINGS = tomllib.loads(Path("steadycat.toml").read_text())
 CUSTOMER = "in-grace"
@@ -130,6 +130,13 @@ def before_call(_: HookContext, case: Case[Any], kwargs: dict[str, Any]) -> None
 def after_call(_: HookContext, case: Case[Any], response: Response) -> None:
     with open("answers", "a") as answers:
         print(name_of(case), response.status_code, file=answers)
+
+
+@schemathesis.check
+def no_server_error(_: CheckContext, response: Response, case: Case[Any]) -> None:
+    """The sweep and `sync` can use up the stand-in's rate limit, and then to say when to come back is right."""
+    is_told_to_wait = "retry-after" in response.headers and b"problem:revenuecat-rate-limited" in response.content
+    assert response.status_code < 500 or is_told_to_wait, f"{name_of(case)} answered {response.status_code}"
 
 
 paths = call("/openapi.json")["paths"].values()

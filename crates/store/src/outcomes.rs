@@ -73,9 +73,11 @@ impl Db {
 
     /// Of the facts in a queue of jobs, the events whose last attempt failed.
     pub fn count_retried_events(&mut self, queue: &str) -> Result<i64> {
+        // The order keeps PostgreSQL to the queue's own index. Left to itself, it may go through the jobs of every queue.
         self.number(
-            "SELECT count(*) FROM steadycat.jobs j WHERE queue = $1
-             AND (SELECT outcome FROM steadycat.outcomes o WHERE o.seq = j.subject) = 'retried'
+            "WITH queued AS MATERIALIZED (SELECT subject FROM steadycat.jobs WHERE queue = $1 ORDER BY priority, due_at)
+             SELECT count(*) FROM queued j
+             WHERE (SELECT outcome FROM steadycat.outcomes o WHERE o.seq = j.subject) = 'retried'
              AND (SELECT source FROM steadycat.log f WHERE f.seq = j.subject) <> 'internal'",
             &values![queue],
         )
