@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
+use steadycat_core::counted;
 
 use crate::config::Config;
 use crate::probe::{Besides, Probe};
-use crate::receipt::{Run, ScenarioResult, Side, Status, count};
+use crate::receipt::{Run, ScenarioResult, Side, Status};
 use crate::tree::{Provenance, script_of};
 use crate::{Error, Options, Receipt, Verdict, run};
 
@@ -71,8 +72,8 @@ fn judge(run: &Run, probe: &Probe) -> (Verdict, String) {
     } else if probe.named.is_empty() && passed.iter().all(|result| result.control) {
         (Verdict::Unproven, "Only the controls ran.".into())
     } else {
-        let trials = passed.iter().map(|result| result.trials.len()).sum();
-        let (scenarios, trials) = (count(passed.len(), "scenario"), count(trials, "trial"));
+        let trials: usize = passed.iter().map(|result| result.trials.len()).sum();
+        let (scenarios, trials) = (counted(passed.len(), "scenario"), counted(trials, "trial"));
         (Verdict::Passed, format!("{scenarios} passed, in {trials}. {}", run.left_out()))
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, geteuid};
+use steadycat_core::counted;
 use steadycat_sandbox::file;
 use tempfile::TempDir;
 
@@ -13,7 +14,6 @@ use crate::Error;
 use crate::app::{Halt, POLL_EVERY, Port, Process, Shell, await_ready, tail};
 use crate::config::Engine;
 use crate::error::with_causes;
-use crate::receipt::count;
 use crate::sql::{Database, Postgres};
 
 /// Debian keeps these programs off the path.
@@ -59,7 +59,7 @@ impl TemporaryDatabase {
             let what = format!("the migration {}", path.file_name().unwrap_or_default().display());
             self.migrate(path).await.map_err(|error| Halt::SetUp { what, cause: with_causes(&*error) })?;
         }
-        let used = format!("A temporary {engine} database, with {}.", count(migrations.len(), "migration"));
+        let used = format!("A temporary {engine} database, with {}.", counted(migrations.len(), "migration"));
         Ok(Provided { used: vec![used], gaps: Vec::new() })
     }
 

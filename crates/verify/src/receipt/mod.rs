@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 use self::causes::Cause;
 pub use self::pages::render;
 pub use self::results::{Run, ScenarioResult, Side, Status, TrialResult};
-pub use self::text::{count, indent, printable, wrap};
+pub use self::text::{indent, printable, wrap};
 use crate::Error;
 use crate::placeholders::quote;
 use crate::probe::Probe;

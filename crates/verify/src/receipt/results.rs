@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 use serde::Serialize;
+use steadycat_core::counted;
 
-use super::count;
 use crate::backing::Provided;
 use crate::check::Exchange;
 use crate::failure::Counterexample;
@@ -117,7 +117,7 @@ impl Run {
         let parts = counts.iter().filter(|(number, _)| *number > 0).map(|(number, words)| format!("{number} {words}"));
         match counts.iter().map(|(number, _)| number).sum() {
             0 => "No scenario was left out.".into(),
-            total => format!("Left out: {} ({}).", count(total, "scenario"), parts.format(", ")),
+            total => format!("Left out: {} ({}).", counted(total, "scenario"), parts.format(", ")),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use itertools::Itertools;
+use steadycat_core::counted;
 
 use super::{Receipt, Run, ScenarioResult, Side, Status};
 use crate::failure::Counterexample;
@@ -80,9 +81,9 @@ fn extent(result: &ScenarioResult) -> String {
     let wrong = result.trials.iter().filter(|trial| trial.mark == Mark::Wrong).count();
     let orders = result.orders_possible.filter(|_| result.orders_exercised > 1);
     [
-        Some(count(result.trials.len(), "trial")),
+        Some(counted(result.trials.len(), "trial")),
         orders.map(|possible| format!("{} of {possible} orders", result.orders_exercised)),
-        (result.duplicates > 0).then(|| count(result.duplicates, "duplicate")),
+        (result.duplicates > 0).then(|| counted(result.duplicates, "duplicate")),
         (wrong > 0).then(|| format!("{wrong} wrong")),
     ]
     .into_iter()
@@ -110,12 +111,11 @@ fn findings_section(run: &Run) -> String {
         vec![if run.side == Side::Tested { "Findings".into() } else { format!("Findings on the {} code", run.side) }];
     lines.extend(run.tally().into_iter().map(|(claim, held, broken)| match (held, broken) {
         (0, 0) => format!("  {claim:35}not checked"),
-        (_, 0) => format!("  {claim:35}yes, in {}", count(held, "scenario")),
-        _ => format!("  {claim:35}NO, in {broken} of {}", count(held + broken, "scenario")),
+        (_, 0) => format!("  {claim:35}yes, in {}", counted(held, "scenario")),
+        _ => format!("  {claim:35}NO, in {broken} of {}", counted(held + broken, "scenario")),
     }));
     lines.push(format!("  {:35}{}", "Reads of RevenueCat's API", run.traffic.reads));
-    let refused =
-        run.traffic.refused.iter().map(|(host, times)| format!("{host} ({})", count(*times as usize, "time")));
+    let refused = run.traffic.refused.iter().map(|(host, times)| format!("{host} ({})", counted(times, "time")));
     lines.extend(
         (!run.traffic.refused.is_empty()).then(|| format!("  {:35}{}", "Outside hosts refused", refused.format(", "))),
     );
@@ -130,10 +130,6 @@ pub fn wrap(lead: &str, text: &str) -> String {
     let hanging = " ".repeat(lead.len());
     let options = textwrap::Options::new(WIDTH).initial_indent(lead).subsequent_indent(&hanging).break_words(false);
     textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// What an app printed or answered cannot control the terminal.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde_json::json;
+use steadycat_core::counted;
 use steadycat_sandbox::{EndpointError, client_for, file};
 use url::Url;
 
@@ -17,7 +18,6 @@ use crate::backing::{Backing, Provided, START_LIMIT};
 use crate::config::{Config, ConfigProblem, OwnStack};
 use crate::error::with_causes;
 use crate::placeholders::{DATABASE_URL, SUPABASE_KEY, SUPABASE_URL, quote};
-use crate::receipt::count;
 use crate::sql::{Database, Lite};
 
 pub const MIGRATIONS: &str = "supabase/migrations/*.sql";
@@ -124,7 +124,7 @@ impl Platform {
 
         let skipped = async { self.client.get(format!("{}/steadycat/skipped", self.url)).send().await?.json().await };
         let skipped: Vec<String> = skipped.await.map_err(|error: reqwest::Error| set_up(&error))?;
-        let (version, migrations) = (tools::version("@supabase/lite"), count(migrations.len(), "migration"));
+        let (version, migrations) = (tools::version("@supabase/lite"), counted(migrations.len(), "migration"));
         provided.used.push(format!("Supabase Lite (@supabase/lite {version}) on PGlite, with {migrations}."));
         provided.gaps.push(
             "Races inside the database, scheduled jobs and calls from SQL: Supabase Lite runs one request at a time, \
@@ -132,7 +132,7 @@ impl Platform {
                 .into(),
         );
         if let Some(first) = skipped.first() {
-            let statements = count(skipped.len(), "statement");
+            let statements = counted(skipped.len(), "statement");
             provided.used.push(format!("It could not run {statements} of the migrations. The first is in {first}."));
             provided.gaps.push(format!("What depends on the {statements} that Supabase Lite could not run."));
         }
