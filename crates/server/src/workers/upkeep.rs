@@ -55,11 +55,14 @@ pub(super) fn spawn(workers: &Workers<'_>, feed_retention: Duration) {
         Some(retention) if engine.jobs().prune_bodies(retention)? => Ok(PRUNE_PAUSE),
         _ => engine.prune_series().map(|()| PRUNE_EVERY),
     });
-    let counter = app.clone();
-    workers.repeat("due reads", move || {
-        let (app, started) = (counter.clone(), Instant::now());
-        off_thread(move || app.recount_due_reads().map(|()| RECOUNT_EVERY.max(started.elapsed() * RECOUNT_REST_FACTOR)))
-    });
+    if app.read_back.is_some() {
+        let app = app.clone();
+        workers.repeat("due reads", move || {
+            let (app, started) = (app.clone(), Instant::now());
+            let rest = move |()| RECOUNT_EVERY.max(started.elapsed() * RECOUNT_REST_FACTOR);
+            off_thread(move || app.recount_due_reads().map(rest))
+        });
+    }
     workers.repeat("report", move || {
         let (app, started) = (app.clone(), Instant::now());
         off_thread(move || app.refresh_report().map(|()| REPORT_EVERY.max(started.elapsed() * REPORT_REST_FACTOR)))
