@@ -1,6 +1,6 @@
 //! A message, written out.
 
-use steadycat_channels::{RenderedEmail, RenderedNotice, TemplateContext, TemplateError};
+use steadycat_channels::{RenderedEmail, RenderedNotice, TemplateContext, TemplateError, Templates};
 use steadycat_core::{CaseKind, Channel, Step};
 use steadycat_engine::Draft;
 use url::Url;
@@ -24,12 +24,17 @@ pub enum Words {
 impl Messenger {
     pub(crate) fn write(&self, draft: &Draft, unsubscribe_url: Option<Url>) -> Result<Letter, TemplateError> {
         let context = self.voice.context(&draft.case, &draft.customer, &draft.contact);
-        self.render(&draft.template(), &draft.step, TemplateContext { unsubscribe_url, ..context })
+        self.write_step(&draft.template(), &draft.step, TemplateContext { unsubscribe_url, ..context })
     }
 
     /// For a preview or a test.
     pub fn write_example(&self, step: &Step, example: &Example) -> Result<Letter, TemplateError> {
-        self.render(&step.template(example.kind, example.stage), step, self.sample(example))
+        self.write_step(&step.template(example.kind, example.stage), step, self.sample(example))
+    }
+
+    /// A template as it stands, with no step's words in it.
+    pub fn write_template(&self, name: &str, channel: Channel, example: &Example) -> Result<Letter, TemplateError> {
+        Letter::render(&self.templates, name, channel, self.sample(example))
     }
 
     /// Its unsubscribe link leads to the page for links that are not valid.
@@ -38,17 +43,26 @@ impl Messenger {
         TemplateContext { unsubscribe_url, ..self.voice.sample(example) }
     }
 
-    fn render(&self, name: &str, step: &Step, context: TemplateContext) -> Result<Letter, TemplateError> {
+    fn write_step(&self, name: &str, step: &Step, context: TemplateContext) -> Result<Letter, TemplateError> {
         let templates = self.templates.reworded(name, &step.wording)?;
-        let words = match step.channel {
-            Channel::Email => Words::Email(templates.email(name, &context)?),
-            _ => Words::Notice(templates.notice(name, &context)?),
-        };
-        Ok(Letter { words, action_url: context.action_url, unsubscribe_url: context.unsubscribe_url })
+        Letter::render(&templates, name, step.channel, context)
     }
 }
 
 impl Letter {
+    fn render(
+        templates: &Templates,
+        name: &str,
+        channel: Channel,
+        context: TemplateContext,
+    ) -> Result<Self, TemplateError> {
+        let words = match channel {
+            Channel::Email => Words::Email(templates.email(name, &context)?),
+            _ => Words::Notice(templates.notice(name, &context)?),
+        };
+        Ok(Self { words, action_url: context.action_url, unsubscribe_url: context.unsubscribe_url })
+    }
+
     pub fn subject(&self) -> &str {
         match &self.words {
             Words::Email(email) => &email.subject,

@@ -7,7 +7,7 @@ use axum::http::header::CONTENT_SECURITY_POLICY;
 use axum::response::{Html, IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use steadycat_channels::{ApnsToken, EmailAddress};
-use steadycat_core::{CaseKind, Channel, Stage};
+use steadycat_core::{Channel, Stage};
 use steadycat_engine::Recipient;
 use utoipa::{IntoParams, ToSchema};
 
@@ -28,18 +28,27 @@ const EMAIL_POLICY: &str =
     responses((status = OK, body = List<TemplateBody>, description = "Every template")),
 )]
 pub(crate) async fn list_templates(Growth(app): Growth, Query(reader): Query<Reader>) -> Json<List<TemplateBody>> {
-    let templates = &app.messenger.templates;
+    let messenger = &app.messenger;
     let preview = |name: &str| {
-        let sample = app.messenger.sample(&reader.example(name));
-        let (email, notice) = (templates.email(name, &sample).ok(), templates.notice(name, &sample).ok());
-        let needs_own_link = name.starts_with(&CaseKind::BillingIssue.to_string()) && sample.action_url.is_none();
-        let email_lacks_link = needs_own_link && email.as_ref().is_some_and(|email| !email.has_link);
-        let notice_lacks_link = needs_own_link && notice.as_ref().is_some_and(|notice| !notice.has_link());
-        let (title, body) = notice.map(|notice| (notice.title, notice.body)).unzip();
-        let (subject, action_url) = (email.map(|email| email.subject), sample.action_url.map(Into::into));
-        TemplateBody { name: name.into(), subject, title, body, action_url, email_lacks_link, notice_lacks_link }
+        let example = reader.example(name);
+        // Only its name says whether a template asks for a payment.
+        let names_its_kind = name.starts_with(&example.kind.to_string());
+        let [(email, email_lacks_link), (notice, notice_lacks_link)] = [Channel::Email, Channel::Push].map(|channel| {
+            let letter = messenger.write_template(name, channel, &example).ok();
+            let lacks_link = letter.as_ref().is_some_and(|letter| letter.lacks_link(example.kind, channel));
+            (letter, names_its_kind && lacks_link)
+        });
+        TemplateBody {
+            name: name.into(),
+            subject: email.map(|email| email.subject().into()),
+            title: notice.as_ref().map(|notice| notice.subject().into()),
+            body: notice.map(|notice| notice.text().into()),
+            action_url: messenger.sample(&example).action_url.map(Into::into),
+            email_lacks_link,
+            notice_lacks_link,
+        }
     };
-    Json(List { items: templates.names().map(preview).collect(), next: None })
+    Json(List { items: messenger.templates.names().map(preview).collect(), next: None })
 }
 
 /// Render a template's email for a made-up customer
